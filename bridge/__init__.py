@@ -1,0 +1,1 @@
+"""The ways into Kafka: MQTT and HTTP."""

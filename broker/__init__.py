@@ -1,0 +1,1 @@
+"""Mosquitto's files, certificates, flashing, and commands to devices."""

@@ -1,0 +1,1 @@
+"""The registry: devices, their logins and their grants."""

@@ -1,0 +1,38 @@
+from pathlib import Path
+
+from pydantic import Field
+
+from core.settings.field import Broker, Ingest, Mqtt, Network
+from core.settings.pipeline import Bridge, Kafka, Postgres, Writer
+from core.settings.reading import Api
+from core.settings.section import Section
+from core.settings.watching import Grafana, Monitor, Prometheus
+
+
+class Settings(Section):
+    folder: Path
+    network: Network = Field(default_factory=Network)
+    mqtt: Mqtt = Field(default_factory=Mqtt)
+    broker: Broker = Field(default_factory=Broker)
+    bridge: Bridge = Field(default_factory=Bridge)
+    ingest: Ingest = Field(default_factory=Ingest)
+    kafka: Kafka = Field(default_factory=Kafka)
+    writer: Writer = Field(default_factory=Writer)
+    postgres: Postgres = Field(default_factory=Postgres)
+    api: Api = Field(default_factory=Api)
+    monitor: Monitor = Field(default_factory=Monitor)
+    prometheus: Prometheus = Field(default_factory=Prometheus)
+    grafana: Grafana = Field(default_factory=Grafana)
+
+    def data_folder(self, service: str) -> Path:
+        return self.folder / "data" / service
+
+    def log_file(self, service: str) -> Path:
+        return self.folder / "logs" / f"{service}.log"
+
+
+SECTIONS: dict[str, type[Section]] = {
+    name: field.annotation
+    for name, field in Settings.model_fields.items()
+    if field.annotation is not None and issubclass(field.annotation, Section)
+}

@@ -1,0 +1,77 @@
+"""The sections for the way from the bridge to the database."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from core.settings.section import Port, Section
+
+
+class Kafka(Section):
+    servers: str | None = None
+    """A Kafka that you run yourself, as host:port,host:port. dropless deletes nothing there."""
+    port: Port = 9092
+    """The managed Kafka's port on loopback."""
+    controller_port: Port = 9093
+    security: Literal["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"] = "sasl_plaintext"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    username: str = "dropless"
+    password: str = ""
+    ca_file: str | None = None
+    """The CA that signed your own Kafka's certificates, if the system does not trust it."""
+    profile: Literal["kafka", "event-hubs"] = "kafka"
+    """event-hubs keeps to the limits of Azure Event Hubs' Kafka endpoint."""
+    telemetry_topic: str = "telemetry"
+    telemetry_partitions: int = Field(8, ge=1, le=1000)
+    alarms_topic: str = "alarms"
+    alarms_partitions: int = Field(2, ge=1, le=1000)
+    group: str = "dropless-writer"
+    """The writers' consumer group."""
+    retention_hours: float = Field(72, ge=0)
+    """Records are deleted once they are both this old and stored."""
+
+    @property
+    def bootstrap(self) -> str:
+        return self.servers or f"127.0.0.1:{self.port}"
+
+    @property
+    def partitions(self) -> dict[str, int]:
+        return {self.telemetry_topic: self.telemetry_partitions, self.alarms_topic: self.alarms_partitions}
+
+
+class Postgres(Section):
+    url: str | None = None
+    """A PostgreSQL that you run yourself, as a libpq URL. Its role must be able to create schemas."""
+    reader_url: str | None = None
+    """With `url`: a role for Grafana and other readers. It is granted the views."""
+    api_url: str | None = None
+    """With `url`: a role for the read API. It is granted the views and the api schema."""
+    port: Port = 5442
+    """The managed PostgreSQL's port on loopback. Debian's own cluster usually holds 5432."""
+    admin_password: str = ""
+    password: str = ""
+    reader_password: str = ""
+    api_password: str = ""
+
+
+class Bridge(Section):
+    spool_after_seconds: float = Field(1, gt=0)
+    """When Kafka has confirmed nothing for this long, stock devices' messages move to the bridge's disk."""
+    metrics_port: Port = 9471
+
+
+class Writer(Section):
+    processes: int = Field(1, ge=1, le=10)
+    """How many writers `up` runs."""
+    batch_size: int = Field(10_000, ge=1, le=100_000)
+    """The most messages in one transaction."""
+    batch_delay_ms: int = Field(50, ge=1, le=60_000)
+    """The longest wait for a batch to fill."""
+    time_past_days: float = Field(5 * 365.25, gt=0, le=50 * 365)
+    """A device's time this far before arrival is implausible, and the arrival time is used."""
+    time_future_minutes: float = Field(10, ge=0, le=366 * 24 * 60)
+    """The same for a time after arrival."""
+    id_memory_days: int = Field(30, ge=30)
+    """How long a reading's id is remembered."""
+    metrics_port: Port = 9480
+    """The first writer's. Each further writer takes the next port."""

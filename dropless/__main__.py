@@ -1,0 +1,3 @@
+from dropless.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The four signals, the audit, alert rules and dashboards."""

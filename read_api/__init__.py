@@ -1,0 +1,1 @@
+"""Queries, export, the REST API and the console."""

@@ -1,0 +1,1 @@
+"""Simulated fleets, the demo and fault drills."""

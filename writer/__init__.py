@@ -1,0 +1,1 @@
+"""From Kafka records to rows: mappings, storage, replay and retention."""

@@ -1,0 +1,1 @@
+"""From payloads to typed rows, with no I/O."""
