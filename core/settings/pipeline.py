@@ -22,12 +22,12 @@ class Kafka(Section):
     profile: Literal["kafka", "event-hubs"] = "kafka"
     """event-hubs keeps to the limits of Azure Event Hubs' Kafka endpoint."""
     telemetry_topic: str = "telemetry"
-    telemetry_partitions: int = Field(8, ge=1, le=1000)
+    telemetry_partitions: int = Field(default=8, ge=1, le=1000)
     alarms_topic: str = "alarms"
-    alarms_partitions: int = Field(2, ge=1, le=1000)
+    alarms_partitions: int = Field(default=2, ge=1, le=1000)
     group: str = "dropless-writer"
     """The writers' consumer group."""
-    retention_hours: float = Field(72, ge=0)
+    retention_hours: float = Field(default=72, ge=0)
     """Records are deleted once they are both this old and stored."""
 
     @property
@@ -55,23 +55,23 @@ class Postgres(Section):
 
 
 class Bridge(Section):
-    spool_after_seconds: float = Field(1, gt=0)
+    spool_after_seconds: float = Field(default=1, gt=0)
     """When Kafka has confirmed nothing for this long, stock devices' messages move to the bridge's disk."""
     metrics_port: Port = 9471
 
 
 class Writer(Section):
-    processes: int = Field(1, ge=1, le=10)
+    processes: int = Field(default=1, ge=1, le=10)
     """How many writers `up` runs."""
-    batch_size: int = Field(10_000, ge=1, le=100_000)
+    batch_size: int = Field(default=10_000, ge=1, le=100_000)
     """The most messages in one transaction."""
-    batch_delay_ms: int = Field(50, ge=1, le=60_000)
+    batch_delay_ms: int = Field(default=50, ge=1, le=60_000)
     """The longest wait for a batch to fill."""
-    time_past_days: float = Field(5 * 365.25, gt=0, le=50 * 365)
+    time_past_days: float = Field(default=5 * 365.25, gt=0, le=50 * 365)
     """A device's time this far before arrival is implausible, and the arrival time is used."""
-    time_future_minutes: float = Field(10, ge=0, le=366 * 24 * 60)
+    time_future_minutes: float = Field(default=10, ge=0, le=366 * 24 * 60)
     """The same for a time after arrival."""
-    id_memory_days: int = Field(30, ge=30)
+    id_memory_days: int = Field(default=30, ge=30)
     """How long a reading's id is remembered."""
     metrics_port: Port = 9480
     """The first writer's. Each further writer takes the next port."""
