@@ -56,3 +56,14 @@ class Outcome(Struct, gc=False):
     problems: Sequence[Problem] = ()
     unmapped_types: Sequence[str] = ()  # Contract readings whose object value no mapping claims.
     unread: Sequence[tuple[str, str]] = ()  # (mapping, path) of fields that the mapping does not read.
+
+
+# Every Problem.reason.
+MALFORMED = "malformed"  # The payload is not in the format that its topic calls for.
+BREAKS_CONTRACT = "breaks_contract"  # It is JSON, but not a reading.
+BAD_FIELD = "bad_field"  # The row is kept, with NULL there.
+BAD_TIME = "bad_time"  # The row is kept, at its arrival time.
+BAD_NAME = "bad_name"  # A device, sensor, type or id that cannot be one.
+TOO_DEEP = "too_deep"
+TOO_MANY_ROWS = "too_many_rows"
+REASONS = (MALFORMED, BREAKS_CONTRACT, BAD_FIELD, BAD_TIME, BAD_NAME, TOO_DEEP, TOO_MANY_ROWS)

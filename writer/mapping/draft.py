@@ -1,0 +1,30 @@
+"""An outcome while it is being worked out."""
+
+from writer.mapping.limits import DETAIL_CHARS_MAX
+from writer.mapping.outcome import DEAD_LETTER, Outcome, Problem, Row
+from writer.mapping.texts import storable
+
+
+class Refusal(Exception):
+    """The payload's fault: it becomes a dead letter."""
+
+    def __init__(self, reason: str, detail: str, field: str | None = None) -> None:
+        self.reason, self.detail, self.field = reason, detail, field
+
+
+class Draft(Outcome, gc=False):
+    rows: list[Row]
+    problems: list[Problem]
+    unmapped_types: list[str]
+    unread: list[tuple[str, str]]
+    device: str
+    received_at: int
+    earliest: int  # A device's time is believed from here
+    latest: int  # to here.
+    rows_tried: int = 0
+
+    def refuse(self, line: int | None, refusal: Refusal, mapping: str | None = None) -> None:
+        field = refusal.field and storable(refusal.field[:DETAIL_CHARS_MAX])
+        detail = storable(refusal.detail[:DETAIL_CHARS_MAX])
+        self.fates |= DEAD_LETTER
+        self.problems.append(Problem(line, refusal.reason, detail, field, mapping))
