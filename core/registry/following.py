@@ -1,0 +1,155 @@
+"""Keeps a broker's or an HTTP ingest's copy of the registry current, and tells PostgreSQL what it saw."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from datetime import datetime
+
+import msgspec
+import psycopg
+
+from core.postgres import Connection, connect
+from core.registry.changes import SQL, put_back, revoke_replaced_logins
+from core.registry.snapshot import FollowerKind, Login, Snapshot, load_saved, save, saved_file
+from core.settings import Settings
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 2  # Notifications are the quick way. This also shows that the follower is alive.
+LIVE_WAIT_SECONDS = 30  # Mosquitto needs seconds to reload under tens of thousands of connections.
+SILENT_WAIT_SECONDS = 3  # Long enough for a follower to reconnect after PostgreSQL's outage.
+DETAIL_CHARS_MAX = 300
+
+
+class Follower:
+    """`run` has a thread of its own, so that a silent PostgreSQL holds up nothing else."""
+
+    def __init__(self, settings: Settings, kind: FollowerKind, name: str) -> None:
+        self._settings = settings
+        self._kind, self._name = kind, name
+        self._file = saved_file(settings, kind)
+        self._lock = threading.Lock()
+        self._events: dict[tuple[str, str], tuple[str, datetime]] = {}
+        self._used: set[str] = set()
+        self._adopt(load_saved(self._file))
+        self.enforced: Snapshot | None = None
+        """The owner sets this to `snapshot`, once that is in force."""
+        self.changed = threading.Event()
+        self.tried = threading.Event()
+        """Set once the registry has been read, or PostgreSQL has been found to be down."""
+        self.problem: str | None = None
+
+    def _adopt(self, snapshot: Snapshot) -> None:
+        self.logins: dict[str, Login] = snapshot.live_logins()
+        self._logins_held = Counter(login.device for login in self.logins.values())
+        self.snapshot = snapshot
+
+    def note_use(self, username: str) -> None:
+        """A login was accepted, which may complete a rotation."""
+        login = self.logins.get(username)
+        if login and login.replaces and self._logins_held[login.device] > 1:
+            with self._lock:
+                self._used.add(username)
+
+    def note_event(self, device: str, kind: str, detail: str, at: datetime) -> None:
+        """Only the latest of each kind is kept, so give registered devices and fixed kinds."""
+        with self._lock:
+            self._events[device, kind] = (detail[:DETAIL_CHARS_MAX].replace("\0", " "), at)
+
+    def run(self, stop: threading.Event, chores: Callable[[Connection, bool], None] | None = None) -> None:
+        """`chores` is called several times a second, and told whether the database may have changed."""
+        while not stop.is_set():
+            try:
+                with connect(self._settings) as connection:
+                    self._follow(connection, stop, chores)
+            except (psycopg.Error, OSError) as error:
+                problem = f"cannot follow the registry: {str(error).splitlines()[0]}"
+                if problem != self.problem:
+                    log.warning("%s; the saved copy stays in force", problem)
+                self.problem = problem
+                self.tried.set()
+                stop.wait(0.5)
+
+    def _follow(
+        self, connection: Connection, stop: threading.Event, chores: Callable[[Connection, bool], None] | None
+    ) -> None:
+        connection.execute("SET synchronous_commit = off; LISTEN dropless_registry")
+        connection.execute(SQL["forget_followers"], [None, None])
+        self._read(connection)
+        reported, poll_at, settled = None, 0.0, set[str]()
+        while not stop.is_set():
+            enforced = self.enforced
+            due = enforced is not reported or time.monotonic() >= poll_at
+            if due:
+                # An older snapshot's number may be the higher one, if the database went back.
+                version = self.snapshot.version if enforced is self.snapshot else -1
+                if enforced and enforced.version < self.snapshot.version:
+                    version = enforced.version
+                [(latest,)] = connection.execute(SQL["report"], [self._kind, self._name, version])
+                reported, poll_at = enforced, time.monotonic() + POLL_SECONDS
+                if latest != self.snapshot.version:
+                    self._read(connection)
+                self.problem = None
+                self.tried.set()
+            self._write_notes(connection, settled)
+            if chores:
+                chores(connection, due)
+            wait = 0.25 if reported is self.snapshot else 0.02
+            if list(connection.notifies(timeout=wait, stop_after=1)):
+                poll_at = 0
+        if self._kind == "ingest":  # It admits nobody once stopped. A broker's Mosquitto still does.
+            connection.execute(SQL["forget_followers"], [self._kind, self._name])
+
+    def _read(self, connection: Connection) -> None:
+        current = _read_snapshot(connection)
+        if (missing := self.snapshot.beyond(current)) != Snapshot():
+            log.warning(
+                "the database is behind the saved registry: putting back %d logins", len(missing.logins)
+            )
+            put_back(connection, missing)
+            current = _read_snapshot(connection)
+        if current != self.snapshot:
+            try:
+                save(current, self._file)
+            finally:  # A full disk must not keep a revoked device in.
+                self._adopt(current)
+                self.changed.set()
+
+    def _write_notes(self, connection: Connection, settled: set[str]) -> None:
+        with self._lock:
+            used, events = self._used - settled, dict(self._events)
+        if used:
+            revoke_replaced_logins(connection, used)
+            settled |= used
+        if events:
+            rows = [key + value for key, value in events.items()]
+            columns = map(list, zip(*rows, strict=True))
+            connection.execute(SQL["record_events"], [f"{self._kind} {self._name}", *columns])
+            with self._lock:
+                self._events = dict(self._events.items() - events.items())
+
+
+def _read_snapshot(connection: Connection) -> Snapshot:
+    [(text,)] = connection.execute(SQL["snapshot"])
+    return msgspec.json.decode(text, type=Snapshot)
+
+
+def wait_for_followers(connection: Connection) -> list[str]:
+    """Wait until the registry as it stands is in force everywhere. Returns the followers where it is not."""
+    [(version,)] = connection.execute(SQL["version"])
+    began = time.monotonic()
+    while True:
+        followers = connection.execute(SQL["followers"]).fetchall()
+        behind = {
+            f"{kind} {name}": live
+            for kind, name, enforced, live in followers
+            if enforced < version and (live or kind == "broker")
+        }
+        if not any(kind == "broker" for kind, *_ in followers):
+            behind["the broker"] = False
+        patience = LIVE_WAIT_SECONDS if any(behind.values()) else SILENT_WAIT_SECONDS
+        if not behind or time.monotonic() - began > patience:
+            return list(behind)
+        time.sleep(0.02)
