@@ -1,15 +1,18 @@
 """The server's side of the contract with devices: what a topic says about its message."""
 
 import re
+from itertools import zip_longest
 
 from msgspec import Struct
 
+from core import DroplessError
 from edge_sensor.protocol import LINES_MAX, NAME, PAYLOAD_BYTES_MAX
 
 MQTT_PACKET_BYTES_MAX = 1_000_000  # Topic and payload together. Mosquitto closes the connection past it.
 KAFKA_RECORD_BYTES_MAX = 1_040_000  # Under the default limits of both Kafka and Event Hubs.
 assert PAYLOAD_BYTES_MAX < MQTT_PACKET_BYTES_MAX < KAFKA_RECORD_BYTES_MAX
 
+FILTER_BYTES_MAX = 1_000
 RESERVED_PREFIXES = ("devices/", "outbox/", "to/", "$")
 
 _DEVICE_TOPIC = re.compile(rf"(?:devices|outbox)/({NAME})(?:/([^/]*).*)?", re.DOTALL)
@@ -44,3 +47,43 @@ def device_and_channel(topic: str) -> tuple[str, str] | None:
 def outbox_lines(payload: bytes) -> list[bytes]:
     """An outbox message's readings. Blank lines and the CR of a CRLF are not part of any."""
     return [line for line in payload.splitlines() if line and not line.isspace()]
+
+
+def check_filter(topic_filter: str) -> None:
+    """Raise unless this is an MQTT topic filter that can also stand on a line of an ACL file."""
+    levels = topic_filter.split("/")
+    if not topic_filter.isprintable() or not topic_filter or topic_filter != topic_filter.strip():
+        fault = "is empty, has a space at one end, or holds a control character"
+    elif len(topic_filter.encode()) > FILTER_BYTES_MAX:
+        fault = f"is longer than {FILTER_BYTES_MAX} bytes"
+    elif "#" in levels[:-1] or any(len(level) > 1 and ("#" in level or "+" in level) for level in levels):
+        fault = "misplaces a wildcard: + stands for one whole level, and # for all the rest"
+    else:
+        return
+    raise DroplessError(
+        f"the topic filter {topic_filter[:80]!r} {fault}", hint="write it like tele/+/SENSOR or tele/#"
+    )
+
+
+def filter_matches(topic_filter: str, topic: str) -> bool:
+    wanted, levels = topic_filter.split("/"), topic.split("/")
+    if topic.startswith("$") and wanted[0] in ("+", "#"):
+        return False
+    if wanted[-1] == "#":
+        wanted.pop()
+        del levels[len(wanted) :]
+    return len(wanted) == len(levels) and all(
+        want in ("+", level) for want, level in zip(wanted, levels, strict=True)
+    )
+
+
+def filters_overlap(one: str, other: str) -> bool:
+    """Whether some topic matches both."""
+    if one.startswith("$") != other.startswith("$"):
+        return False
+    for mine, theirs in zip_longest(one.split("/"), other.split("/")):
+        if "#" in (mine, theirs):
+            return True
+        if mine is None or theirs is None or (mine != theirs and "+" not in (mine, theirs)):
+            return False
+    return True
