@@ -84,7 +84,7 @@ class Producer:
             try:
                 produce(
                     topics[is_alarm], payload, key, -1, report, None, 0, headers
-                )  # Keywords cost a fifth.
+                )
             except (confluent_kafka.KafkaException, BufferError) as error:
                 delivery._refuse(str(error), key.encode(), payload)
         return delivery
