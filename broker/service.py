@@ -1,23 +1,44 @@
-"""The service beside Mosquitto. It never starts or stops it."""
+"""The service beside Mosquitto: logins, certificates, commands and heartbeats. It never starts or stops it."""
 
 import threading
+import time
 
-from prometheus_client import CollectorRegistry, Gauge
+from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from broker import certificates
+from broker.access import acks_topic
 from broker.devices import require_managed_broker
+from broker.dispatching import Acknowledgements, Dispatcher
 from broker.enforcing import Enforcer
 from broker.link import Link
+from broker.presence import REFUSALS, Presence
 from core.registry import Follower
 from core.settings import Settings
+
+TICK_SECONDS = 0.2
 
 
 class Broker:
     def __init__(self, settings: Settings, registry: CollectorRegistry) -> None:
         require_managed_broker(settings)
+        sent = Counter("dropless_broker_commands_sent_total", "Copies of commands sent.", registry=registry)
+        refusals = Counter(
+            "dropless_broker_refusals_total", "Clients refused or cut off.", ["reason"], registry=registry
+        )
+        for reason in REFUSALS:
+            refusals.labels(reason)
+
+        acks = Acknowledgements()
+        self._heartbeat_seconds = settings.broker.heartbeat_seconds
         self._follower = Follower(settings, "broker", settings.broker.name)
-        self._link = Link(settings, settings.broker.service_login)
+        self._link = Link(settings, settings.broker.service_login, listen=(acks_topic("+"), acks.receive))
         self._enforcer = enforcer = Enforcer(settings, self._follower, self._link)
+        self._presence = presence = Presence(settings, self._follower, refusals)
+        self._dispatcher = Dispatcher(self._link, presence, acks, sent)
+
+        Gauge(
+            "dropless_broker_connected_devices", "Devices connected over MQTT.", registry=registry
+        ).set_function(lambda: len(presence.seconds_connected()))
         if enforcer.certificate:
             Gauge(
                 "dropless_broker_certificate_expiry_timestamp_seconds",
@@ -26,17 +47,20 @@ class Broker:
             ).set_function(lambda: certificates.expiry(str(enforcer.certificate)).timestamp())
 
     def run(self, stop: threading.Event) -> None:
-        following = threading.Thread(target=self._follower.run, args=[stop], daemon=True)
-        following.start()
-        with self._link:
+        heartbeat_at = time.monotonic() + self._heartbeat_seconds
+        with self._link, self._follower.running(stop, self._dispatcher.send_commands) as check_follower:
             while not stop.is_set():
-                if not following.is_alive():
-                    raise RuntimeError("the registry's follower has crashed")
+                check_follower()
                 self._follower.changed.clear()
-                if self._follower.tried.is_set():
-                    self._enforcer.step()
-                self._follower.changed.wait(0.2)
+                self._enforcer.step()
+                self._presence.read_log()
+                if self._heartbeat_seconds and time.monotonic() >= heartbeat_at:
+                    heartbeat_at = time.monotonic() + self._heartbeat_seconds
+                    self._dispatcher.send_heartbeats(self._heartbeat_seconds)
+                self._follower.changed.wait(TICK_SECONDS)
 
     def health(self) -> dict[str, object]:
-        problem = self._enforcer.problem or self._follower.problem
+        problem = self._enforcer.problem or self._follower.problem or self._enforcer.certificate_problem
+        if not (problem or self._link.connected.is_set()):
+            problem = "Mosquitto is not answering"
         return {"ok": False, "problem": problem} if problem else {"ok": True}

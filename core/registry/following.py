@@ -4,7 +4,8 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 import msgspec
@@ -20,11 +21,15 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 2  # Notifications are the quick way. This also shows that the follower is alive.
 LIVE_WAIT_SECONDS = 30  # Mosquitto needs seconds to reload under tens of thousands of connections.
 SILENT_WAIT_SECONDS = 3  # Long enough for a follower to reconnect after PostgreSQL's outage.
+FIRST_READ_SECONDS = 5
 DETAIL_CHARS_MAX = 300
+
+Chores = Callable[[Connection, bool], None]
+"""Called several times a second, and told whether the database may have changed."""
 
 
 class Follower:
-    """`run` has a thread of its own, so that a silent PostgreSQL holds up nothing else."""
+    """It has a thread of its own, so that a silent PostgreSQL holds up nothing else."""
 
     def __init__(self, settings: Settings, kind: FollowerKind, name: str) -> None:
         self._settings = settings
@@ -37,9 +42,8 @@ class Follower:
         self.enforced: Snapshot | None = None
         """The owner sets this to `snapshot`, once that is in force."""
         self.changed = threading.Event()
-        self.tried = threading.Event()
-        """Set once the registry has been read, or PostgreSQL has been found to be down."""
-        self.problem: str | None = None
+        self._tried = threading.Event()
+        self.problem: str | None = "the registry has not been read yet"
 
     def _adopt(self, snapshot: Snapshot) -> None:
         self.logins: dict[str, Login] = snapshot.live_logins()
@@ -58,8 +62,21 @@ class Follower:
         with self._lock:
             self._events[device, kind] = (detail[:DETAIL_CHARS_MAX].replace("\0", " "), at)
 
-    def run(self, stop: threading.Event, chores: Callable[[Connection, bool], None] | None = None) -> None:
-        """`chores` is called several times a second, and told whether the database may have changed."""
+    @contextmanager
+    def running(self, stop: threading.Event, chores: Chores | None = None) -> Iterator[Callable[[], None]]:
+        """Follow until `stop`. Gives a function that raises if the following has crashed."""
+        thread = threading.Thread(target=self._run, args=[stop, chores], name="registry", daemon=True)
+
+        def check() -> None:
+            if not (thread.is_alive() or stop.is_set()):
+                raise RuntimeError("the registry's follower has crashed")
+
+        thread.start()
+        self._tried.wait(FIRST_READ_SECONDS)  # The saved copy may lack a revocation.
+        yield check
+        thread.join(1)
+
+    def _run(self, stop: threading.Event, chores: Chores | None) -> None:
         while not stop.is_set():
             try:
                 with connect(self._settings) as connection:
@@ -69,11 +86,11 @@ class Follower:
                 if problem != self.problem:
                     log.warning("%s; the saved copy stays in force", problem)
                 self.problem = problem
-                self.tried.set()
+                self._tried.set()
                 stop.wait(0.5)
 
     def _follow(
-        self, connection: Connection, stop: threading.Event, chores: Callable[[Connection, bool], None] | None
+        self, connection: Connection, stop: threading.Event, chores: Chores | None
     ) -> None:
         connection.execute("SET synchronous_commit = off; LISTEN dropless_registry")
         connection.execute(SQL["forget_followers"], [None, None])
@@ -92,7 +109,7 @@ class Follower:
                 if latest != self.snapshot.version:
                     self._read(connection)
                 self.problem = None
-                self.tried.set()
+                self._tried.set()
             self._write_notes(connection, settled)
             if chores:
                 chores(connection, due)
