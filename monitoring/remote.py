@@ -1,0 +1,39 @@
+"""Asks running services over HTTP. This is how the read API gets the signals without access to Kafka."""
+
+import http.client
+
+import msgspec
+
+from core.settings import Settings
+from monitoring.signals import Broker, Signals
+
+ANSWER_SECONDS_MAX = 3
+
+
+class Snapshot(msgspec.Struct):
+    """The monitor's newest measurements."""
+
+    signals: Signals | None = None  # None until its first round is over.
+    overdue: dict[int, str] = {}  # For `monitoring.audit.audit`.
+
+
+def ask_monitor(settings: Settings) -> Snapshot:
+    """Empty if the monitor does not answer."""
+    try:
+        return msgspec.json.decode(_health(settings, "monitor", settings.monitor.metrics_port), type=Snapshot)
+    except (OSError, http.client.HTTPException, msgspec.DecodeError):
+        return Snapshot()
+
+
+def ask_bridge(settings: Settings) -> Broker:
+    return msgspec.json.decode(_health(settings, "bridge", settings.bridge.metrics_port), type=Broker)
+
+
+def _health(settings: Settings, service: str, port: int) -> bytes:
+    address = f"{settings.monitor.host_of(service)}:{port}"
+    connection = http.client.HTTPConnection(address, timeout=ANSWER_SECONDS_MAX)
+    try:
+        connection.request("GET", "/health")
+        return connection.getresponse().read()  # A 503 has the same body.
+    finally:
+        connection.close()
