@@ -34,7 +34,9 @@ class Presence:
     def seconds_connected(self) -> dict[str, float]:
         """For each connected device, the age of its newest connection."""
         now, logins = time.monotonic(), self._follower.logins
-        return {logins[name].device: now - since for name, since in self._since.copy().items() if name in logins}
+        return {
+            logins[name].device: now - since for name, since in self._since.copy().items() if name in logins
+        }
 
     def read_log(self) -> None:
         rotations = self._tail.rotations

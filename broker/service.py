@@ -1,4 +1,4 @@
-"""The service beside Mosquitto: logins, certificates, commands and heartbeats. It never starts or stops it."""
+"""The service beside Mosquitto: logins, certificates and commands. It never starts or stops it."""
 
 import threading
 import time

@@ -89,9 +89,7 @@ class Follower:
                 self._tried.set()
                 stop.wait(0.5)
 
-    def _follow(
-        self, connection: Connection, stop: threading.Event, chores: Chores | None
-    ) -> None:
+    def _follow(self, connection: Connection, stop: threading.Event, chores: Chores | None) -> None:
         connection.execute("SET synchronous_commit = off; LISTEN dropless_registry")
         connection.execute(SQL["forget_followers"], [None, None])
         self._read(connection)

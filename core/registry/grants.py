@@ -3,20 +3,9 @@
 from core import DroplessError
 from core.contract import RESERVED_PREFIXES, check_filter, filters_overlap
 
-FILTER_CHARS_MAX = 500
-
 
 def check_grant(topic_filter: str) -> None:
     check_filter(topic_filter)
-    # Mosquitto's ACL file is lines of text, trimmed at both ends.
-    if not topic_filter.isprintable() or topic_filter != topic_filter.strip():
-        raise DroplessError(
-            f"the filter {topic_filter!r} has a control character, or a space at one end", hint="remove it"
-        )
-    if len(topic_filter) > FILTER_CHARS_MAX:
-        raise DroplessError(
-            f"the filter {topic_filter[:40]!r}... is over {FILTER_CHARS_MAX} characters", hint="shorten it"
-        )
     for prefix in RESERVED_PREFIXES:
         if topic_filter.startswith(prefix) or (prefix != "$" and filters_overlap(topic_filter, prefix + "#")):
             raise DroplessError(

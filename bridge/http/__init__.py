@@ -1,0 +1,1 @@
+"""The way into Kafka for networks that block MQTT."""
