@@ -1,1 +1,19 @@
-"""The device client."""
+"""The device client: readings go to a SQLite outbox, and leave it only on the server's receipt."""
+
+from typing import TYPE_CHECKING
+
+from edge_sensor.errors import InvalidReading, OutboxBusy, OutboxFull, SensorError
+
+if TYPE_CHECKING:
+    from edge_sensor.sensor import Sensor
+
+__all__ = ["InvalidReading", "OutboxBusy", "OutboxFull", "Sensor", "SensorError"]
+
+
+def __getattr__(name: str) -> object:
+    # Servers import edge_sensor.protocol, and should not load the client with it.
+    if name == "Sensor":
+        from edge_sensor.sensor import Sensor
+
+        return Sensor
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""The names and limits that devices and servers agree on. docs/outbox-protocol.md describes them."""
+"""The names and limits that devices and servers agree on. See docs/reference/outbox-protocol.md."""
 
 import re
 
@@ -30,3 +30,7 @@ def receipts_topic(device: str) -> str:
 
 def commands_topic(device: str) -> str:
     return f"to/{device}/commands"
+
+
+def acks_topic(device: str) -> str:
+    return f"to/{device}/acks"
