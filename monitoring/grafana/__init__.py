@@ -78,6 +78,7 @@ def _data_sources(settings: Settings) -> list[dict[str, Any]]:
     tls = reader["sslmode"] if reader.get("sslmode") in _TLS_MODES else "disable" if is_local else "require"
     database = POSTGRES | {
         "name": "dropless readings",
+        "access": "proxy",
         "url": f"{f'[{host}]' if ':' in host else host}:{reader.get('port', 5432)}",
         "user": reader.get("user", ""),
         "secureJsonData": {"password": reader.get("password", "")},

@@ -8,6 +8,17 @@ Json = dict[str, Any]
 PROMETHEUS: Json = {"type": "prometheus", "uid": "dropless-prometheus"}
 POSTGRES: Json = {"type": "postgres", "uid": "dropless-postgres"}
 _GRID_WIDTH = 24
+_LINKS_TO_THE_OTHERS = {
+    "type": "dashboards",
+    "tags": ["dropless"],
+    "title": "dropless",
+    "icon": "dashboard",
+    "tooltip": "",
+    "keepTime": True,
+    "asDropdown": False,
+    "includeVars": False,
+    "targetBlank": False,
+}
 
 
 def promql(expression: str, legend: str = "__auto") -> Json:
@@ -86,7 +97,8 @@ def dashboard(title: str, since: str, rows: Sequence[Sequence[Json]], variables:
         "graphTooltip": 1,
         "refresh": "30s",
         "time": {"from": f"now-{since}", "to": "now"},
-        "links": [{"type": "dashboards", "title": "dropless", "tags": ["dropless"], "keepTime": True}],
+        "annotations": {"list": []},
+        "links": [_LINKS_TO_THE_OTHERS],
         "templating": {"list": list(variables)},
         "panels": panels,
     }

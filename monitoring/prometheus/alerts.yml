@@ -98,7 +98,7 @@ groups:
           runbook_url: docs/howto/alerts.md#droplessdiskfilling
 
       - alert: DroplessCertificateExpiring
-        expr: (dropless_broker_certificate_expiry_timestamp_seconds > 0) - time() < 14 * 86400
+        expr: dropless_broker_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         for: 15m
         labels: {severity: warning}
         annotations:
