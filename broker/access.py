@@ -7,13 +7,9 @@ from core import DroplessError
 from core.registry import Snapshot
 from core.registry.passwords import SALT_BYTES, hash_password
 from core.settings import Settings
-from edge_sensor.protocol import commands_topic, receipts_topic
+from edge_sensor.protocol import acks_topic, commands_topic, receipts_topic
 
 PROBE_TOPICS = "devices/~probe"  # No device has this name, and no grant can reach it.
-
-
-def acks_topic(device: str) -> str:
-    return f"to/{device}/acks"
 
 
 def password_file(settings: Settings, snapshot: Snapshot) -> str:

@@ -11,7 +11,7 @@ from prometheus_client import Counter
 from broker.commands import ID_BYTES, SQL
 from broker.link import Link
 from broker.presence import Presence
-from broker.resending import SETTLE_SECONDS, OpenCommand, copy_life, is_due, is_settled
+from broker.resending import SETTLE_SECONDS, OpenCommand, copy_life, is_due
 from core.postgres import Connection
 from edge_sensor.protocol import commands_topic
 
@@ -49,7 +49,7 @@ class Dispatcher:
         commands = [OpenCommand(*row) for row in connection.execute(SQL["open"])]
         seconds = self._presence.seconds_connected() if commands else {}
         chosen = [
-            (command.id, command.attempts, is_settled(seconds.get(command.device)))
+            (command.id, command.attempts, command.device in seconds)
             for command in commands
             if is_due(command, seconds.get(command.device))
         ]

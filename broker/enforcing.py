@@ -26,27 +26,27 @@ class Enforcer:
         self.certificate = certificates.server_pem(settings)
         self.certificate_problem: str | None = None
         self.problem: str | None = "starting"
-        self.reloads = 0
         self._certificate_check_at = self._reload_at = 0.0
-        self._loaded: tuple[Snapshot, str | None, int] | None = None
+        self._loaded: tuple[Snapshot, str | None, bool, int] | None = None
 
-    def step(self) -> None:
+    def step(self, snapshot: Snapshot, *, verbose: bool) -> None:
         self._check_certificate()
-        snapshot, connections = self._follower.snapshot, self._link.connections
-        if (
-            self._loaded
-            and self._loaded[0] is snapshot
-            and self._loaded[1:] == (self.certificate, connections)
-        ):
+        # A new connection may be to a new Mosquitto, which started from other files.
+        wanted = (snapshot, self.certificate, verbose, self._link.connections)
+        if wanted == self._loaded:
+            self._follower.enforced = snapshot
             return
+        self._loaded = None
         try:
             with locked(self._settings.data_folder("broker")):
-                canary_topic = mosquitto.write_files(self._settings, snapshot, self.certificate)
+                canary_topic = mosquitto.write_files(
+                    self._settings, snapshot, self.certificate, verbose=verbose
+                )
             self.problem = self._load(canary_topic, snapshot)
         except (OSError, psutil.AccessDenied) as error:
             self.problem = f"cannot update Mosquitto: {error}"
         if self.problem is None:
-            self._loaded = (snapshot, self.certificate, connections)
+            self._loaded = wanted
             self._follower.enforced = snapshot
 
     def _load(self, canary_topic: str, snapshot: Snapshot) -> str | None:
@@ -63,7 +63,6 @@ class Enforcer:
             return f"no Mosquitto has the pid in {mosquitto.PID_FILE}, so it cannot be told to reload"
         if time.monotonic() >= self._reload_at:
             self._reload_at = time.monotonic() + RETRY_SECONDS
-            self.reloads += 1
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(signal.SIGHUP)
         # It reloads at the end of a turn of its loop, so the first answer may come from before that.

@@ -27,7 +27,7 @@ sys.path.insert(0, str(folder))
 
 from edge_sensor.program import main
 
-sys.exit(main(folder))
+main(folder)
 '''
 
 

@@ -33,7 +33,7 @@ class Link:
             CallbackAPIVersion.VERSION2, login, protocol=MQTTProtocolVersion.MQTTv5
         )
         client.username_pw_set(login, settings.broker.password)
-        client.reconnect_delay_set(1, 1)
+        client.reconnect_delay_set(0.25, 0.25)  # type: ignore[arg-type]
         client.on_connect = self._on_connect
         client.on_disconnect = lambda *_: self.connected.clear()
         client.on_publish = self._on_publish

@@ -8,14 +8,14 @@ from msgspec import Struct
 
 Kind = Literal["restart", "connected", "disconnected", "cut", "takeover", "denied", "login", "handshake"]
 
-_LINE = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d{4}): (.*)")
+_LINE = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d{4}): (?!Sending |Received )(.*)")
 _CLIENT = r"(?P<client>\S+)(?: \[\S+\])?"  # Mosquitto 2.1 adds the address.
 # The first that matches counts. A client's id is its username, but only once it has logged in.
 _FORMS: list[tuple[Kind, str]] = [
     ("restart", r"mosquitto version \S+ (?:starting|terminating)"),
     ("connected", r"New client connected from (?P<detail>\S+) as (?P<client>\S+) \("),
     ("login", r"Client .* disconnected[,:] not authorised"),
-    ("handshake", r"(?:OpenSSL Error|Client connection from \S+ failed).*?: (?P<detail>.*)"),
+    ("handshake", r"(?:OpenSSL Error|Client connection from \S+ failed)(?!.*eof).*?: (?P<detail>.*)"),
     ("takeover", rf"Client {_CLIENT} (?:already connected|disconnected: session taken over)"),
     ("denied", r"Denied PUBLISH from (?P<client>\S+) \(d\d, q\d, r\d, m\d+, (?P<detail>'.*'), \.\.\."),
     ("cut", rf"Client {_CLIENT} disconnected(?: due to|:) (?P<detail>(?:overs|malf|protocol).*)\."),

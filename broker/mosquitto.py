@@ -55,9 +55,11 @@ def prepare(settings: Settings) -> list[str]:
     return ["-c", CONFIG_FILE]
 
 
-def write_files(settings: Settings, snapshot: Snapshot, certificate: str | None) -> str:
+def write_files(
+    settings: Settings, snapshot: Snapshot, certificate: str | None, *, verbose: bool = False
+) -> str:
     """Returns a topic that the broker service may publish on only once Mosquitto has loaded these files."""
-    files = {CONFIG_FILE: _config(settings), "passwords": password_file(settings, snapshot)}
+    files = {CONFIG_FILE: _config(settings, verbose), "passwords": password_file(settings, snapshot)}
     if certificate:
         files["server.pem"] = certificate
     digest = hashlib.sha256("".join([*files.values(), acl_file(settings, snapshot, "")]).encode())
@@ -70,9 +72,11 @@ def write_files(settings: Settings, snapshot: Snapshot, certificate: str | None)
     return canary_topic
 
 
-def _config(settings: Settings) -> str:
+def _config(settings: Settings, verbose: bool) -> str:
     mqtt, address = settings.mqtt, settings.network.listen_address
     text = _CONFIG.format(broker=settings.broker, packet_bytes=MQTT_PACKET_BYTES_MAX, pid_file=PID_FILE)
+    if verbose:
+        text += "log_type debug\n"
     text += _LISTENER.format(mqtt.port, "127.0.0.1")
     if settings.network.host:
         text += _LISTENER.format(mqtt.tls_port, address) + _TLS

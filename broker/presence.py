@@ -29,7 +29,11 @@ class Presence:
         saved = self._file.read_text().split() if self._file.exists() else []
         self._since = dict.fromkeys(saved, time.monotonic())
         self._began = time.time()
+        self.lines_read = 0
         self.last_arrival = time.monotonic()
+
+    def __len__(self) -> int:
+        return len(self._since)
 
     def seconds_connected(self) -> dict[str, float]:
         """For each connected device, the age of its newest connection."""
@@ -41,6 +45,7 @@ class Presence:
     def read_log(self) -> None:
         rotations = self._tail.rotations
         for line in self._tail.new_lines():
+            self.lines_read += 1
             if entry := parse_line(line):
                 self._apply(entry)
         if self._tail.rotations != rotations:

@@ -20,14 +20,12 @@ def pause_after(attempts: int) -> int:
     return min(5 << 2 * min(attempts - 1, 10), PAUSE_SECONDS_MAX)
 
 
-def is_settled(seconds_connected: float | None) -> bool:
-    return seconds_connected is not None and seconds_connected >= SETTLE_SECONDS
-
-
 def is_due(command: OpenCommand, seconds_connected: float | None) -> bool:
-    if seconds_connected is None or not is_settled(seconds_connected):
+    if seconds_connected is None:
         # One copy waits in its session, for a device that wakes too briefly for us to notice.
         return not (command.queued or command.once)
+    if seconds_connected < SETTLE_SECONDS:
+        return False
     if command.seconds_since_sent is None:
         return True
     pause = pause_after(command.attempts)

@@ -6,14 +6,15 @@ import time
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from broker import certificates
-from broker.access import acks_topic
 from broker.devices import require_managed_broker
 from broker.dispatching import Acknowledgements, Dispatcher
 from broker.enforcing import Enforcer
 from broker.link import Link
 from broker.presence import REFUSALS, Presence
+from broker.verbosity import Verbosity
 from core.registry import Follower
 from core.settings import Settings
+from edge_sensor.protocol import acks_topic
 
 TICK_SECONDS = 0.2
 
@@ -49,15 +50,27 @@ class Broker:
     def run(self, stop: threading.Event) -> None:
         heartbeat_at = time.monotonic() + self._heartbeat_seconds
         with self._link, self._follower.running(stop, self._dispatcher.send_commands) as check_follower:
+            verbosity = Verbosity(len(self._follower.snapshot.logins))
             while not stop.is_set():
                 check_follower()
                 self._follower.changed.clear()
-                self._enforcer.step()
                 self._presence.read_log()
+                self._enforce(verbosity)
                 if self._heartbeat_seconds and time.monotonic() >= heartbeat_at:
                     heartbeat_at = time.monotonic() + self._heartbeat_seconds
                     self._dispatcher.send_heartbeats(self._heartbeat_seconds)
                 self._follower.changed.wait(TICK_SECONDS)
+
+    def _enforce(self, verbosity: Verbosity) -> None:
+        snapshot = self._follower.snapshot
+        verbose = verbosity.wanted(
+            time.time(),
+            asked_until=snapshot.watch_until.timestamp() if snapshot.watch_until else 0,
+            logins=len(snapshot.logins),
+            connections=len(self._presence),
+            lines=self._presence.lines_read,
+        )
+        self._enforcer.step(snapshot, verbose=verbose)
 
     def health(self) -> dict[str, object]:
         problem = self._enforcer.problem or self._follower.problem or self._enforcer.certificate_problem

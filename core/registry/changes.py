@@ -5,6 +5,7 @@ import secrets
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 import msgspec
@@ -106,7 +107,7 @@ def change_device(connection: Connection, more: NewDevice, withdraw: Sequence[st
 
 def revoke_devices(connection: Connection, names: Sequence[str]) -> None:
     with _change(connection):
-        _require_known(connection, names)
+        require_known(connection, names)
         connection.execute(SQL["revoke_logins"], [list(names)])
         connection.execute(SQL["settle_devices"])
 
@@ -114,6 +115,11 @@ def revoke_devices(connection: Connection, names: Sequence[str]) -> None:
 def revoke_replaced_logins(connection: Connection, used: Collection[str]) -> None:
     with _change(connection):
         connection.execute(SQL["revoke_replaced_logins"], [list(used)])
+
+
+def watch_for_denials(connection: Connection, duration: timedelta) -> None:
+    with _change(connection):
+        connection.execute(SQL["watch"], [duration])
 
 
 def put_back(connection: Connection, missing: Snapshot) -> None:
@@ -133,13 +139,13 @@ def list_devices(
 
 
 def require_active(connection: Connection, names: Sequence[str]) -> None:
-    if revoked := [name for name, active in _require_known(connection, names).items() if not active]:
+    if revoked := [name for name, active in require_known(connection, names).items() if not active]:
         raise DroplessError(
             f"revoked: {_some(revoked)}", hint=f"to use it again, run: dropless device add {revoked[0]}"
         )
 
 
-def _require_known(connection: Connection, names: Sequence[str]) -> dict[str, bool]:
+def require_known(connection: Connection, names: Sequence[str]) -> dict[str, bool]:
     active = _states(connection, [name for name in names if NAME_PATTERN.fullmatch(name)])
     if unknown := [repr(name) for name in names if name not in active]:
         raise DroplessError(f"no device is named {_some(unknown)}", hint="see `dropless device list`")

@@ -6,9 +6,13 @@ SELECT pg_notify('dropless_registry', '') FROM raised;
 -- name: version
 SELECT number FROM registry.version;
 
+-- name: watch
+UPDATE registry.version SET watch_until = greatest(watch_until, now() + %s);
+
 -- name: snapshot
 SELECT json_build_object(
     'version', (SELECT number FROM registry.version),
+    'watch_until', (SELECT watch_until FROM registry.version),
     'devices', (SELECT coalesce(json_agg(d ORDER BY name), '[]') FROM registry.devices d),
     'logins', (SELECT coalesce(json_agg(l ORDER BY username), '[]') FROM registry.logins l),
     'grants', (SELECT coalesce(json_agg(g ORDER BY device, action, topic_filter, valid_from), '[]')

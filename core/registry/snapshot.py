@@ -40,6 +40,7 @@ class Grant(Struct, frozen=True):
 class Snapshot(Struct, frozen=True):
     format: Literal[1] = 1
     version: int = -1
+    watch_until: datetime | None = None
     devices: list[Device] = []
     logins: list[Login] = []
     grants: list[Grant] = []

@@ -9,6 +9,7 @@ from broker import devices
 from broker.device_csv import read_devices
 from core import registry
 from core.registry import NewDevice
+from dropless.commands.device_check import check
 from dropless.context import database, stack_settings
 from dropless.options import folder_option, json_option
 from dropless.printing import note, print_json, print_table
@@ -35,7 +36,7 @@ def grant_options(command: Command) -> Command:
     return command
 
 
-@click.group()
+@click.group(commands=[check])
 @folder_option
 def device() -> None:
     """Add, list, check, rotate and revoke devices."""

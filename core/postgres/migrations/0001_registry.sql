@@ -2,8 +2,11 @@
 CREATE SCHEMA registry;
 
 -- Raised by every change, so that followers know when to read again.
-CREATE TABLE registry.version (number bigint NOT NULL);
-INSERT INTO registry.version VALUES (0);
+CREATE TABLE registry.version (
+    number      bigint NOT NULL,
+    watch_until timestamptz  -- Until then, brokers log the publishes that they deny.
+);
+INSERT INTO registry.version (number) VALUES (0);
 
 CREATE TABLE registry.devices (
     name       text PRIMARY KEY,
