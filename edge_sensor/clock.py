@@ -7,6 +7,7 @@ import functools
 import os
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 _TIME_ERROR = 5  # What adjtimex(2) returns while no time service has set the clock.
@@ -33,15 +34,9 @@ class Clock:
 
     def synchronised(self) -> bool | None:
         """None where the system does not say."""
-        if sys.platform != "linux":
-            return None
-        try:
-            import ctypes
-
-            state = ctypes.CDLL(None).adjtimex(ctypes.create_string_buffer(512))  # All zeros: read only.
-        except (ImportError, OSError, AttributeError):
-            return None
-        return None if state < 0 else bool(state != _TIME_ERROR)
+        adjtimex = _adjtimex()
+        state = -1 if adjtimex is None else adjtimex()
+        return None if state < 0 else state != _TIME_ERROR
 
     def awaits_setting(self) -> bool:
         """Many virtual machines report an unsynchronised clock for ever, and waiting for those is no use."""
@@ -50,6 +45,17 @@ class Clock:
             or time.time() < _PLAINLY_WRONG_BEFORE
             or _time_service_runs()
         )
+
+
+@functools.cache
+def _adjtimex() -> Callable[[], int] | None:
+    try:
+        import ctypes  # Small builds of Python leave it out.
+
+        call = ctypes.CDLL(None).adjtimex
+    except (ImportError, OSError, AttributeError, TypeError):
+        return None
+    return lambda: int(call(ctypes.create_string_buffer(512)))  # All zeros asks, and changes nothing.
 
 
 def _time_service_runs() -> bool:

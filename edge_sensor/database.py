@@ -21,8 +21,14 @@ _DURABLE = (
     "journal_size_limit = 2000000",
     "cache_size = -512",
 )
-# Thousands of simulated devices share one disk, and their outboxes end with the run.
-_THROWAWAY = ("page_size = 1024", "journal_mode = MEMORY", "synchronous = OFF", "cache_size = 16")
+# For thousands of simulated devices that share one disk. It survives a kill, but not a power cut.
+_LIGHT = (
+    "page_size = 1024",
+    "synchronous = OFF",
+    "journal_mode = WAL",
+    "wal_autocheckpoint = 64",
+    "cache_size = 16",
+)
 
 
 def open_database(path: Path | None, device: str, *, durable: bool) -> sqlite3.Connection:
@@ -34,7 +40,7 @@ def open_database(path: Path | None, device: str, *, durable: bool) -> sqlite3.C
         db = sqlite3.connect(path or ":memory:", timeout=0, check_same_thread=False)
         on_failure.callback(db.close)
         # The first write takes a lock that is held until the file is closed, or the process dies.
-        for pragma in ("locking_mode = EXCLUSIVE", *(_DURABLE if durable else _THROWAWAY)):
+        for pragma in ("locking_mode = EXCLUSIVE", *(_DURABLE if durable else _LIGHT)):
             db.execute(f"PRAGMA {pragma}")
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if version > FORMAT:

@@ -138,12 +138,12 @@ class MqttLink:
         return self._subscribed and not self._writing
 
     def send(self, message: Message) -> None:
-        self._publish(f"outbox/{self._login.device}/{message.name}", message.payload)
+        self.publish(f"outbox/{self._login.device}/{message.name}", message.payload)
 
     def acknowledge(self, command_id: str) -> None:
-        self._publish(protocol.acks_topic(self._login.device), command_id.encode())
+        self.publish(protocol.acks_topic(self._login.device), command_id.encode())
 
-    def _publish(self, topic: str, payload: bytes) -> None:
+    def publish(self, topic: str, payload: bytes) -> None:
         if self._client is not None:
             self._client.publish(topic, payload, qos=1)
             self._settle(self._client)
