@@ -1,1 +1,1 @@
-"""Running everything on one machine."""
+"""Running it all on one machine: servers, supervision, backup and restore."""

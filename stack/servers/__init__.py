@@ -1,0 +1,1 @@
+"""The servers that dropless runs but did not write."""
