@@ -2,6 +2,7 @@ import resource
 import subprocess
 from typing import BinaryIO
 
+from broker.mosquitto import prepare
 from stack.child import Child, Say, program, spawn, unprivileged
 
 OPEN_FILES_MAX = 262_144  # One per device. Mosquitto never raises its own limit, which is usually 1,024.
@@ -12,18 +13,17 @@ class Mosquitto(Child):
 
     @property
     def ports(self) -> dict[str, int]:
-        return {"mqtt.port": self.settings.mqtt.port}
+        mqtt = self.settings.mqtt
+        tls = {"mqtt.tls_port": mqtt.tls_port} if self.settings.network.host else {}
+        plaintext = {"mqtt.plaintext_port": mqtt.plaintext_port} if mqtt.allow_plaintext else {}
+        return {"mqtt.port": mqtt.port} | tls | plaintext
 
     def install(self, say: Say) -> None:
         program("mosquitto", "mosquitto")
 
     def start(self, output: BinaryIO | None) -> subprocess.Popen[bytes]:
-        from broker.mosquitto import prepare
-
         folder = self.own_folder("mosquitto")
         _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, OPEN_FILES_MAX), hard))
-        arguments = prepare(self.settings)
-        if arguments[0].startswith("-"):
-            arguments = [program("mosquitto", "mosquitto"), *arguments]
+        arguments = [program("mosquitto", "mosquitto"), *prepare(self.settings)]
         return spawn(arguments, output, cwd=folder, **unprivileged("mosquitto"))
