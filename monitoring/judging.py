@@ -1,6 +1,6 @@
 """What the signals mean for the stack's health. A new, empty or quiet stack has no problem."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import msgspec
 
@@ -10,15 +10,16 @@ from monitoring.signals import Signals
 FREE_BYTES_MIN = 256 * 2**20
 
 
-def judged(signals: Signals, limits: Monitor) -> Signals:
-    return msgspec.structs.replace(
-        signals, problems=list(_problems(signals, limits)), warnings=list(_warnings(signals, limits))
-    )
+def judged(signals: Signals, limits: Monitor, known_down: Container[str] = ()) -> Signals:
+    """With its problems and warnings. The caller reports the servers that it knows are down."""
+    problems, warnings = _problems(signals, limits, known_down), _warnings(signals, limits)
+    return msgspec.structs.replace(signals, problems=list(problems), warnings=list(warnings))
 
 
-def _problems(signals: Signals, limits: Monitor) -> Iterator[str]:
+def _problems(signals: Signals, limits: Monitor, known_down: Container[str]) -> Iterator[str]:
     for server, reason in signals.unreachable.items():
-        yield f"{server} does not answer: {reason}; see: dropless logs {server}"
+        if server not in known_down:
+            yield f"{server} does not answer: {reason}"
     if (lag := signals.lag) and lag.seconds > limits.lag_seconds_max:
         yield f"the writers are {lag.seconds:,.0f} s behind Kafka; see: dropless logs writer"
     if (audit := signals.audit) and audit.missing:

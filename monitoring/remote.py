@@ -17,6 +17,17 @@ class Snapshot(msgspec.Struct):
     overdue: dict[int, str] = {}  # For `monitoring.audit.audit`.
 
 
+class _Health(msgspec.Struct):
+    ok: bool
+    problem: str | None = None
+
+
+def ask_problem(settings: Settings, service: str, port: int) -> str | None:
+    """What a service says is wrong with it, if anything."""
+    health = msgspec.json.decode(_health(settings, service, port), type=_Health)
+    return None if health.ok else health.problem
+
+
 def ask_monitor(settings: Settings) -> Snapshot:
     """Empty if the monitor does not answer."""
     try:

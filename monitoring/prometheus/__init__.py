@@ -48,13 +48,12 @@ def _configuration(settings: Settings) -> dict[str, Any]:
 def _targets(settings: Settings) -> dict[str, Any]:
     ports = {
         "bridge": [settings.bridge.metrics_port],
-        "ingest": [settings.ingest.metrics_port],
         "writer": [settings.writer.metrics_port + index for index in range(settings.writer.processes)],
         "api": [settings.api.metrics_port],
         "monitor": [settings.monitor.metrics_port],
     }
     if not settings.mqtt.url:
-        ports["broker"] = [settings.broker.metrics_port]
+        ports |= {"broker": [settings.broker.metrics_port], "ingest": [settings.ingest.metrics_port]}
     discovered: dict[str, Any] = {}
     if settings.monitor.services_by_name:
         # Compose gives all of a scaled service's containers one name.

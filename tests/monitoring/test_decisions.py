@@ -77,7 +77,7 @@ def test_a_quiet_stack_with_silent_devices_is_healthy():
         ({"lag": Lag(1, 61, [])}, "61 s behind"),
         ({"flow": Flow(0, 0, 0, 0, 0, 1, 1)}, "gone from Kafka"),
         ({"disk": Disk(10**6, 10**11, None)}, "1 MB left"),
-        ({"unreachable": {"kafka": "refused"}}, "dropless logs kafka"),
+        ({"unreachable": {"kafka": "refused"}}, "kafka does not answer: refused"),
     ],
 )
 def test_what_threatens_data_is_a_problem(part, problem):
