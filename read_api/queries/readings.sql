@@ -1,0 +1,26 @@
+-- name: range
+-- The subquery hides the ids from the planner, which would otherwise weigh each one in each partition.
+SELECT time, series_id, message_id, line, time_source {columns}
+FROM {view}
+WHERE series_id = ANY ((SELECT %(series)s::integer[])::integer[]) AND time >= %(start)s AND time < %(end)s
+
+-- name: latest
+SELECT newest.*
+FROM unnest(%(series)s::integer[]) AS wanted (id),
+LATERAL (
+    SELECT *
+    FROM (SELECT time, series_id, message_id, line, time_source {columns}
+          FROM {view} AS stored
+          WHERE series_id = wanted.id AND time >= %(start)s AND time < %(end)s
+          ORDER BY time DESC
+          FETCH FIRST ROW WITH TIES) AS at_last_time
+    ORDER BY message_id DESC, line DESC
+    LIMIT 1
+) AS newest
+
+-- name: buckets
+SELECT width_bucket(time, %(edges)s::timestamptz[]), series_id, count(*) {summaries}
+FROM {view}
+WHERE series_id = ANY ((SELECT %(series)s::integer[])::integer[]) AND time >= %(start)s AND time < %(end)s
+GROUP BY 1, 2
+ORDER BY 1, 2
