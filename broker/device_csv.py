@@ -19,9 +19,11 @@ def read_devices(path: Path) -> list[NewDevice]:
     try:
         text = path.read_text(encoding="utf-8-sig")
         separator, heading_line = _find_headings(path, text)
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except (UnicodeDecodeError, csv.Error) as error:
+    except csv.Error as error:
+        raise DroplessError(f"{path}: {error}", hint="look for a quotation mark that is not closed") from None
+    except UnicodeDecodeError as error:
         raise DroplessError(f"{path}: {error}", hint='save it as "CSV UTF-8"') from None
     (_, first), *rows = [(line, row) for line, row in rows if line >= heading_line and any(row)]
     headings = list(map(_key, first))
