@@ -58,7 +58,7 @@ def find_overdue(
         time.sleep(_POLL_SECONDS)
         positions = read_positions(connection)
     kafka = settings.kafka
-    until = settled_until(kafka, positions, ends)
+    until = settled_until(kafka, positions, ends or {})
     overdue = {
         stream: numbers
         for stream, numbers, is_alarm, reported_at in unstored

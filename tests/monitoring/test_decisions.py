@@ -38,10 +38,15 @@ def test_a_report_is_settled_once_every_partition_is_stored_to_its_end_or_past_t
     second, second_end, is_settled
 ):
     positions = {FIRST: Position(9, NOW)} | ({SECOND: second} if second else {})
-    ends = None if second_end is None else {FIRST: 9, SECOND: second_end, ALARMS: 3}
+    ends = {} if second_end is None else {FIRST: 9, SECOND: second_end, ALARMS: 3}
     until = settled_until(KAFKA, positions, ends)
     assert (until["telemetry"] >= NOW) is is_settled
     assert until["alarms"] < NOW
+
+
+def test_a_partition_that_kafka_leaves_out_of_its_answer_settles_nothing():
+    positions = {FIRST: Position(9, NOW), SECOND: Position(5, EARLIER)}
+    assert settled_until(KAFKA, positions, {FIRST: 9, ALARMS: 0})["telemetry"] == EARLIER
 
 
 def test_the_forecast_extends_a_steady_rate():
