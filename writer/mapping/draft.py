@@ -12,6 +12,13 @@ class Refusal(Exception):
         self.reason, self.detail, self.field = reason, detail, field
 
 
+class Overflow(Exception):
+    """The message asks for too many rows, so it gets none."""
+
+    def __init__(self, detail: str, mapping: str | None) -> None:
+        self.detail, self.mapping = detail, mapping
+
+
 class Draft(Outcome, gc=False):
     rows: list[Row]
     problems: list[Problem]
@@ -27,4 +34,13 @@ class Draft(Outcome, gc=False):
         field = refusal.field and storable(refusal.field[:DETAIL_CHARS_MAX])
         detail = storable(refusal.detail[:DETAIL_CHARS_MAX])
         self.fates |= DEAD_LETTER
+        # The rows of one reading often share a fault, which one dead letter tells.
+        for earlier in reversed(self.problems):
+            if earlier.line != line:
+                break
+            if (earlier.reason, earlier.field) == (refusal.reason, field):
+                return
         self.problems.append(Problem(line, refusal.reason, detail, field, mapping))
+
+    def refused(self, line: int) -> bool:
+        return bool(self.problems) and self.problems[-1].line == line

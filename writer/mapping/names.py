@@ -8,6 +8,8 @@ from writer.mapping.texts import REPLACEMENT, brief, storable
 
 def read_name(value: object, field: str) -> str | None:
     """A long name is refused, since cutting it could make two names one."""
+    if type(value) is str and value.isprintable() and len(value) <= NAME_CHARS_MAX:
+        return value or None
     if value is None:
         return None
     if type(value) not in (str, int, float):

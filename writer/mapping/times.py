@@ -36,6 +36,14 @@ def read_time(value: object, zone: tzinfo | None, received_at: int, form: str | 
     Raises ValueError for what is not a time.
     """
     if type(value) is str:
+        if form is None and value[4:5] == "-":  # The usual spelling, quickly.
+            try:
+                moment = datetime.fromisoformat(value)
+                return (
+                    round(moment.timestamp() * 1e6) if moment.tzinfo else _placed(moment, zone, received_at)
+                )
+            except ValueError:
+                pass
         text = value.strip()
         if not text:
             return None
@@ -44,10 +52,7 @@ def read_time(value: object, zone: tzinfo | None, received_at: int, form: str | 
         if _EPOCH_TEXT.fullmatch(text):
             whole = Decimal(text) == int(Decimal(text))
             return from_epoch(int(Decimal(text)) if whole else float(text), form)
-        try:
-            moment = datetime.fromisoformat(text)
-        except ValueError:
-            moment = datetime.fromisoformat(_UTC_SUFFIX.sub("Z", _YEAR_FIRST.sub(r"\1-\2-\3", text)))
+        moment = datetime.fromisoformat(_UTC_SUFFIX.sub("Z", _YEAR_FIRST.sub(r"\1-\2-\3", text)))
         return _placed(moment, zone, received_at)
     if type(value) is int or type(value) is float:
         if form is None or form in NANOSECONDS_IN:
