@@ -192,7 +192,8 @@ class Link:
             pattern = self._subscribing.pop(packet.packet_id, None)
             if pattern and packet.reason_codes[0] != mqtt5.SubAckReasonCode.GRANTED_QOS_AT_LEAST_ONCE:
                 raise ConnectionError(
-                    f"the broker refused {pattern} at QoS 1 ({packet.reason_codes[0]!r}); let this user subscribe to it"
+                    f"the broker refused {pattern} at QoS 1 ({packet.reason_codes[0]!r}); "
+                    "let this user subscribe to it"
                 )
 
 

@@ -44,7 +44,7 @@ class Spool:
         except sqlite3.DatabaseError as error:
             raise DroplessError(
                 f"{path}: {error}",
-                hint="if another bridge uses this folder, stop it, or give this one its own folder and broker",
+                hint="if another bridge uses this folder, stop it: a broker has one bridge",
             ) from None
         self.messages: int = self._db.execute("SELECT coalesce(sum(count), 0) FROM parcels").fetchone()[0]
         self.problem: str | None = None

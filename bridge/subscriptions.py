@@ -37,7 +37,7 @@ def without_overlaps(filters: Sequence[str]) -> list[str]:
 
 
 def _covering(one: str, other: str) -> str:
-    levels = []
+    levels: list[str] = []
     for mine, theirs in zip_longest(one.split("/"), other.split("/")):
         if "#" in (mine, theirs):
             return "/".join([*levels, "#"])

@@ -2,7 +2,7 @@
 
 from core.kafka.admin import Admin
 from core.kafka.clients import KafkaUnavailable, Partition
-from core.kafka.consumer import GroupConsumer, RecordReader, Run
+from core.kafka.consumer import GroupConsumer, RecordReader
 from core.kafka.producer import Delivery, Message, Producer
 from core.kafka.record import Record
 
@@ -16,5 +16,4 @@ __all__ = [
     "Producer",
     "Record",
     "RecordReader",
-    "Run",
 ]

@@ -155,4 +155,4 @@ def _risks(config: Mapping[str, str], *, replicas: int) -> Iterable[str]:
             + ("set min.insync.replicas=2" if replicas > 1 else "set flush.messages=1, or use three replicas")
         )
     if int(config.get("max.message.bytes", KAFKA_RECORD_BYTES_MAX)) < KAFKA_RECORD_BYTES_MAX:
-        yield f"large messages would be refused for ever; set max.message.bytes={KAFKA_RECORD_BYTES_MAX} or more"
+        yield f"large messages would be refused for ever; set max.message.bytes={KAFKA_RECORD_BYTES_MAX}"

@@ -27,12 +27,7 @@ _TAKE_MAX = 2_000
 _RECEIVED_AT_DIGITS = 16  # From 2001 to 2286.
 
 
-class Run:
-    """Consecutive records of one partition."""
-
-    def __init__(self) -> None:
-        self.records: list[Record] = []
-        self.last_appended_ms = 0  # Kafka's own time for the last of them.
+Runs = dict[Partition, list[Record]]
 
 
 class _Consumer:
@@ -49,9 +44,9 @@ class _Consumer:
     def close(self) -> None:
         self._consumer.close()
 
-    def read(self, *, count: int, size: int, wait: float, linger: float = 0) -> dict[Partition, Run]:
-        """Wait for a record, then for up to `linger` more, or until there are `count` or about `size` bytes."""
-        runs: dict[Partition, Run] = {}
+    def read(self, *, count: int, size: int, wait: float, linger: float = 0) -> Runs:
+        """Wait for a record, then linger for more, up to `count` of them or about `size` bytes."""
+        runs: Runs = {}
         try:
             taken = self._consumer.consume(1, wait)
             deadline = time.monotonic() + linger
@@ -69,9 +64,8 @@ class _Consumer:
             raise KafkaUnavailable(self._kafka, error.args[0].str()) from None
         return runs
 
-    def _sort_into(self, runs: dict[Partition, Run], taken: Iterable[Any]) -> int:
+    def _sort_into(self, runs: Runs, taken: Iterable[Any]) -> int:
         size = 0
-        lasts = {}
         for message in taken:
             if message.error() is not None:
                 if message.error().code() == KafkaError._PARTITION_EOF:
@@ -84,16 +78,19 @@ class _Consumer:
                 case [("mqtt_topic", topic), ("received_at", at)] if (
                     topic and at and len(at) == _RECEIVED_AT_DIGITS and at.isdigit()
                 ):
-                    record = Record(message.offset(), topic.decode(errors="replace"), payload, int(at))
+                    record = Record(
+                        message.offset(),
+                        topic.decode(errors="replace"),
+                        payload,
+                        int(at),
+                        message.timestamp()[1],
+                    )
                 case headers:
                     record = _unusual_record(message, dict(headers or ()))
             if partition not in runs:
-                runs[partition] = Run()
-            runs[partition].records.append(record)
-            lasts[partition] = message
+                runs[partition] = []
+            runs[partition].append(record)
             size += len(payload) + len(record.topic)
-        for partition, message in lasts.items():
-            runs[partition].last_appended_ms = message.timestamp()[1]
         return size
 
     def _reached_end(self, partition: Partition) -> None:
@@ -113,6 +110,7 @@ def _unusual_record(message: Any, headers: Mapping[str, bytes | None]) -> Record
         (headers.get(TOPIC_HEADER) or b"").decode(errors="replace"),
         message.value() or b"",
         number(RECEIVED_AT_HEADER) or appended_at,
+        message.timestamp()[1],
         number(CUT_FROM_HEADER),
     )
 
@@ -177,7 +175,7 @@ class RecordReader(_Consumer):
         """The record at each offset, which must lie within its log. One at the log's end is left out."""
         found: dict[Partition, Record] = {}
         for runs in self._runs_from(offsets, count=_TAKE_MAX, size=1):
-            fresh = {partition: run.records[0] for partition, run in runs.items() if partition not in found}
+            fresh = {partition: run[0] for partition, run in runs.items() if partition not in found}
             found |= fresh
             self._consumer.incremental_unassign([TopicPartition(*partition) for partition in fresh])
             self._ended |= fresh.keys()
@@ -188,15 +186,13 @@ class RecordReader(_Consumer):
     ) -> Iterator[list[Record]]:
         """The records from `first` up to, not including, `end`, a chunk at a time."""
         for runs in self._runs_from({partition: first}, count=count, size=size):
-            records = runs[partition].records
+            records = runs[partition]
             if wanted := [record for record in records if record.offset < end]:
                 yield wanted
             if records[-1].offset + 1 >= end:
                 return
 
-    def _runs_from(
-        self, offsets: Mapping[Partition, int], *, count: int, size: int
-    ) -> Iterator[dict[Partition, Run]]:
+    def _runs_from(self, offsets: Mapping[Partition, int], *, count: int, size: int) -> Iterator[Runs]:
         self._ended = set()
         self._consumer.incremental_unassign(self._consumer.assignment())
         self._consumer.incremental_assign(_positions(offsets))

@@ -82,9 +82,7 @@ class Producer:
                 headers.append((CUT_FROM_HEADER, str(len(payload))))
                 payload = payload[:PAYLOAD_BYTES_MAX]
             try:
-                produce(
-                    topics[is_alarm], payload, key, -1, report, None, 0, headers
-                )
+                produce(topics[is_alarm], payload, key, -1, report, None, 0, headers)
             except (confluent_kafka.KafkaException, BufferError) as error:
                 delivery._refuse(str(error), key.encode(), payload)
         return delivery

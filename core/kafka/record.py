@@ -15,6 +15,7 @@ class Record(Struct, gc=False):
     topic: str  # The MQTT topic.
     payload: bytes
     received_at: int
+    appended_ms: int  # Kafka's own time for it.
     cut_from: int = 0
 
     def fingerprint(self) -> int:

@@ -42,7 +42,7 @@ CREATE TABLE store.streams (
     name              text NOT NULL,
     stored            int8multirange NOT NULL DEFAULT '{}',
     longest_message   integer NOT NULL DEFAULT 0,  -- In lines. With the next, it bounds a search by number.
-    first_received_at timestamptz,
+    first_received_at timestamptz NOT NULL,
     -- From the outbox's reports. Each only grows, so their order does not matter.
     reported_last     bigint NOT NULL DEFAULT 0,
     released          int8multirange NOT NULL DEFAULT '{}',  -- No longer in the outbox.
@@ -76,6 +76,7 @@ CREATE INDEX ON store.messages (id);
 CREATE INDEX ON store.messages (device_id, received_at);
 CREATE INDEX ON store.messages (stream_id, last_number) WHERE stream_id IS NOT NULL;
 CREATE INDEX ON store.messages (received_at) WHERE fates & 4 <> 0;
+CREATE INDEX ON store.messages (id) WHERE fates & 12 <> 0;
 
 CREATE TABLE store.dead_letters (
     message_id  bigint NOT NULL,
@@ -95,7 +96,7 @@ CREATE INDEX ON store.dead_letters (device_id, received_at);
 CREATE TABLE store.tables (
     id      smallint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     name    text NOT NULL UNIQUE,
-    columns jsonb NOT NULL  -- [{name, type, unit}]: every column that it ever had.
+    columns jsonb NOT NULL  -- [{name, type, unit}]: every column that it ever had. The Nth is stored as cN.
 );
 INSERT INTO store.tables (name, columns)
 VALUES ('measurements', '[{"name": "value", "type": "float"}, {"name": "text", "type": "text"}]');
@@ -131,8 +132,8 @@ CREATE TABLE store.typed_1 (
     series_id   integer NOT NULL,
     line        smallint NOT NULL,
     device_time boolean NOT NULL,
-    value       double precision,
-    text        text
+    c1          double precision,
+    c2          text
 ) PARTITION BY RANGE (time);
 CREATE INDEX ON store.typed_1 (series_id, time);
 CREATE INDEX ON store.typed_1 (message_id);

@@ -92,7 +92,7 @@ LEFT JOIN LATERAL (
 ) m ON true;
 
 CREATE VIEW readings.measurements AS
-SELECT r.time, d.name AS device, s.sensor, s.type, r.value, r.text,
+SELECT r.time, d.name AS device, s.sensor, s.type, r.c1 AS value, r.c2 AS text,
        CASE WHEN r.device_time THEN 'device' ELSE 'arrival' END AS time_source,
        r.message_id, r.line, r.series_id
 FROM store.typed_1 r

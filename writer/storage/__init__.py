@@ -1,0 +1,1 @@
+"""The base tables: everything that writes them."""

@@ -1,0 +1,16 @@
+-- name: share
+SELECT pg_advisory_xact_lock_shared(hashtext('dropless mappings'));
+
+-- name: own
+SELECT pg_advisory_xact_lock(hashtext('dropless mappings'));
+
+-- name: versions
+SELECT (SELECT coalesce(max(version), 0) FROM store.mappings), (SELECT number FROM registry.version);
+
+-- name: tables
+SELECT t.id, t.name, t.columns, v.source FROM store.tables t JOIN ingest.tables v USING (name) ORDER BY t.id;
+
+-- name: grants
+SELECT topic_filter, device, (extract(epoch FROM valid_from) * 1000000)::bigint
+FROM registry.grants
+WHERE action = 'publish';
