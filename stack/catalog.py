@@ -5,6 +5,7 @@ from pathlib import Path
 from core import DroplessError
 from core.settings import Settings
 from stack.child import Child
+from stack.servers.dashboards import Grafana, Prometheus
 from stack.servers.kafka import Kafka
 from stack.servers.mosquitto import Mosquitto
 from stack.servers.postgres import Postgres
@@ -26,13 +27,13 @@ def children(settings: Settings) -> dict[str, Child]:
         *((Service(settings, "writer", index), True) for index in range(settings.writer.processes)),
         (Service(settings, "api"), True),
         (Service(settings, "monitor"), True),
+        *((child, child.wanted) for child in (Prometheus(settings), Grafana(settings))),
     ]
     return {child.name: child for child, runs in wanted if runs and _exists(child)}
 
 
 def _exists(child: Child) -> bool:
     module = CLASSES[child.kind].partition(":")[0] if isinstance(child, Service) else None
-    module = "broker.mosquitto" if child.name == "mosquitto" else module
     return not module or (Path(__file__).parents[1] / f"{module.replace('.', '/')}.py").exists()
 
 

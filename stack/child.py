@@ -27,7 +27,6 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 class Child(ABC):
     name: str
     stop_signal = signal.SIGTERM
-    host = LOOPBACK
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -42,11 +41,14 @@ class Child(ABC):
         return next(iter(self.ports.values()))
 
     @property
+    def host(self) -> str:
+        return LOOPBACK
+
+    @property
     def address(self) -> str:
         return address(self.host, self.port)
 
-    @abstractmethod
-    def install(self, say: Say) -> None:
+    def install(self, say: Say) -> None:  # noqa: B027
         """Find or fetch its programs, or raise an error that says how."""
 
     @abstractmethod

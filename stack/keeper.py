@@ -80,7 +80,7 @@ class Keeper(threading.Thread):
                     self._records.write(self.name, record)
             else:
                 time.sleep(POLL_SECONDS)
-        code = started.wait() if started else _wait_for_adopted(record)
+        code = _exit_code(record, started)
         if self._unwanted():
             return
         ending = "ended" if code is None else f"got signal {-code}" if code < 0 else f"exited with {code}"
@@ -126,9 +126,13 @@ def _current(settings: Settings) -> Settings:
         return settings
 
 
-def _wait_for_adopted(record: Record) -> None:
+def _exit_code(record: Record, started: subprocess.Popen[bytes] | None) -> int | None:
+    """Waits for it. Only a process's parent learns how it ended."""
+    if started:
+        return started.wait()
     while record.running:
         time.sleep(2 * POLL_SECONDS)
     if record.process:
         with suppress(ChildProcessError):  # It is our own child if we took a new release's place by exec.
             os.waitpid(record.process.pid, os.WNOHANG)
+    return None

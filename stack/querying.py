@@ -13,6 +13,8 @@ from psycopg.types.string import TextLoader
 from core import DroplessError
 from core.postgres import Connection
 
+# Python's timedelta has no months, and its ranges print as Python code.
+_AS_POSTGRES_WRITES_THEM = ("interval", "int8range", "int8multirange", "tstzrange")
 _EXACT_JSON = msgspec.json.Decoder(float_hook=Decimal)
 
 
@@ -26,7 +28,7 @@ class Answer:
 def run_query(connection: Connection, query: str, *, write: bool) -> Answer:
     """Without `write`, one statement in a read-only transaction. With it, any number, and the last's rows."""
     set_json_loads(_EXACT_JSON.decode, connection)
-    for name in ("interval", "inet", "cidr"):  # Python's timedelta has no months.
+    for name in _AS_POSTGRES_WRITES_THEM:
         connection.adapters.register_loader(name, TextLoader)
     try:
         if write:
@@ -41,11 +43,20 @@ def run_query(connection: Connection, query: str, *, write: bool) -> Answer:
         if cursor.description is None:
             return Answer([], cursor.statusmessage)
         names = _distinct([column.name for column in cursor.description])
-        return Answer([dict(zip(names, row, strict=True)) for row in cursor.fetchall()], None)
+        return Answer([dict(zip(names, map(_printable, row), strict=True)) for row in cursor], None)
     except psycopg.Error as error:
         if connection.broken:
             raise
         raise _explained(error, query) from None
+
+
+def _printable(value: object) -> object:
+    """JSON has no NaN or Infinity, and null in their place would read as a missing value."""
+    if isinstance(value, list):
+        return [_printable(item) for item in value]
+    if isinstance(value, float | Decimal) and not Decimal(value).is_finite():
+        return str(Decimal(value))
+    return value
 
 
 def _distinct(names: list[str]) -> list[str]:

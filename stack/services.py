@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from core.settings import Settings
-from stack.child import LOOPBACK, Child, Say, address, http_problem, spawn
+from stack.child import LOOPBACK, Child, http_problem, spawn
 
 CLASSES = {
     "broker": "broker.service:Broker",
@@ -38,12 +38,9 @@ class Service(Child):
         return public | {f"{self.kind}.metrics_port": self.metrics_port}
 
     @property
-    def address(self) -> str:
+    def host(self) -> str:
         hosts = {"ingest": self.settings.network.host or LOOPBACK, "api": self.settings.api.bind}
-        return address(hosts.get(self.kind, self.settings.monitor.metrics_bind), self.port)
-
-    def install(self, say: Say) -> None:
-        """It comes with this package."""
+        return hosts.get(self.kind, self.settings.monitor.metrics_bind)
 
     def start(self, output: BinaryIO | None) -> subprocess.Popen[bytes]:
         flags = {"writer": ["--index", str(self.index)], "broker": ["--no-mosquitto"]}.get(self.kind, [])

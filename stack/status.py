@@ -26,6 +26,9 @@ class ServiceStatus:
 
 def services(settings: Settings) -> dict[str, ServiceStatus]:
     """From the stack's own records, with no connection made."""
+    if settings.monitor.services_by_name:  # Each is in a container of its own, which we do not run.
+        named = children(settings).items()
+        return {name: ServiceStatus("external", None, f"{_container(name)}:{c.port}") for name, c in named}
     records = Records(settings)
     supervised = supervisor_pid(settings) is not None
     external = {name: ServiceStatus("external", None, at) for name, at in _external(settings).items()}
@@ -37,6 +40,10 @@ def services(settings: Settings) -> dict[str, ServiceStatus]:
 def supervisor_pid(settings: Settings) -> int | None:
     process = Records(settings).read(SUPERVISOR).running
     return process.pid if process else None
+
+
+def _container(name: str) -> str:
+    return "broker" if name == "mosquitto" else name
 
 
 def _status(child: Child, records: Records, supervised: bool) -> ServiceStatus:

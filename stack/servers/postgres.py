@@ -157,8 +157,8 @@ def _clear_crash(cluster: Path) -> None:
                 left.append(Process.of(process.pid))
     if any(str(process.pid) == server_pid and process.alive() for process in left):
         raise DroplessError(f"PostgreSQL already runs in {cluster}", hint=f"stop process {server_pid}")
-    for process in left:
-        process.stop(signal.SIGQUIT, patience=5)
+    for backend in left:
+        backend.stop(signal.SIGQUIT, patience=5)
     lock.unlink()
 
 
