@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from writer.mapping.formats import FormatName
 from writer.mapping.mistakes import suggestion
@@ -119,7 +119,7 @@ class Example(Table):
     topic: str
     payload: str
     device: str | None = None
-    received_at: datetime | None = None
+    received_at: AwareDatetime | None = None
     rows: list[dict[str, Any]] = []
     dead_letters: int = 0
 

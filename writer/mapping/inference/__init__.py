@@ -1,0 +1,1 @@
+"""From sample messages to a mapping that reads them."""
