@@ -13,7 +13,7 @@ from stack.template import assignment, is_password
 GENERATED = "<!-- Written by `make docs`. Change the code, not this page. -->"
 SETTINGS_INTRODUCTION = """\
 Settings are read from `dropless.toml`, then `secrets.toml`, then the environment; the last one wins.
-`batch_size` under `[writer]` is also `DROPLESS_WRITER_BATCH_SIZE`, or `dropless init --set writer.batch_size=N`.
+`batch_size` under `[writer]` is also `DROPLESS_WRITER_BATCH_SIZE`, or `init --set writer.batch_size=N`.
 Outside the files, a list's items are separated by commas. An unknown key or variable is an error.
 [Run the stack](../howto/run-the-stack.md#change-a-setting) says how a change takes effect."""
 CLI_INTRODUCTION = """\

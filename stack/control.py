@@ -1,13 +1,14 @@
 """Starts, stops and waits for a stack, from any process."""
 
+import os
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 from core import DroplessError
 from core.settings import Settings
 from stack.catalog import SERVERS, child_named, children
-from stack.child import Say, spawn
+from stack.child import Child, Say, spawn
 from stack.logs import last_lines, open_log
 from stack.ports import is_free
 from stack.processes import STOP_SECONDS_MAX, Process
@@ -159,11 +160,10 @@ def wait_ready(settings: Settings, names: Collection[str] = (), timeout: float =
         time.sleep(POLL_SECONDS)
 
 
-def _prepare(settings: Settings, say: Say) -> None:
-    """Refuse in one line, before anything has started."""
+def refuse_busy_ports(settings: Settings, wanted: Iterable[Child]) -> None:
     records = Records(settings)
     taken: dict[int, str] = {}
-    for child in children(settings).values():
+    for child in wanted:
         for key, port in child.ports.items():
             if port in taken:
                 raise DroplessError(
@@ -175,6 +175,16 @@ def _prepare(settings: Settings, say: Say) -> None:
                     f"port {port}, for {child.name}, is in use",
                     hint=f"stop what holds it, or change {key} in {settings.folder / 'dropless.toml'}",
                 )
+
+
+def _prepare(settings: Settings, say: Say) -> None:
+    """Refuse in one line, before anything has started."""
+    records = Records(settings)
+    if records.folder.exists() and records.folder.stat().st_uid != os.geteuid():
+        raise DroplessError(  # Its files would end up with two owners, and neither could start it.
+            f"{settings.folder} is run by another user", hint=f"run dropless as {records.folder.owner()}"
+        )
+    refuse_busy_ports(settings, children(settings).values())
     for child in children(settings).values():
         child.install(say)
     records.release()

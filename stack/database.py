@@ -14,9 +14,9 @@ _QUERIES = load_queries(__package__, "database.sql")
 
 def prepare_database(settings: Settings) -> None:
     """Safe to repeat, and repeated at each start, so that roles follow secrets.toml."""
-    if settings.postgres.admin_password and not settings.postgres.url:
+    if not settings.postgres.url:
         with connect_as_admin(settings) as admin:
-            _prepare_roles(admin, settings)
+            prepare_roles(admin, settings)
     with connect(settings) as connection:
         migrate(connection, settings)
 
@@ -28,7 +28,7 @@ def connect_as_admin(settings: Settings) -> Connection:
     return psycopg.connect(login, autocommit=True)
 
 
-def _prepare_roles(admin: Connection, settings: Settings) -> None:
+def prepare_roles(admin: Connection, settings: Settings) -> None:
     postgres = settings.postgres
     passwords = {"owner": postgres.password, "reader": postgres.reader_password, "api": postgres.api_password}
 

@@ -52,19 +52,23 @@ def init_folder(
         if is_password(key) and not _value(wanted, EXTERNAL_SERVER_KEYS.get(key.partition(".")[0], key))
     }
 
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (folder / "mappings").mkdir(exist_ok=True)
+    make_folder(folder)
     if not (folder / SECRETS_FILE).exists():
         write_private(folder / SECRETS_FILE, tomli_w.dumps(_tables(generated | private)))
     elif private:
         raise DroplessError(
             f"{folder / SECRETS_FILE} already exists", hint=f"set {', '.join(private)} there, or move it away"
         )
-    if not (folder / ".gitignore").exists():
-        (folder / ".gitignore").write_text(f"/{SECRETS_FILE}\n/data/\n/logs/\n/run/\n")
     # Last, since this file is what makes the folder a stack.
     write_private(folder / SETTINGS_FILE, annotated_settings(values))
     return load_settings(folder)
+
+
+def make_folder(folder: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder / "mappings").mkdir(exist_ok=True)
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text(f"/{SECRETS_FILE}\n/tls*/\n/data/\n/logs/\n/run/\n")
 
 
 def parse_setting(assignment: str) -> tuple[str, object]:

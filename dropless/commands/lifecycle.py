@@ -1,3 +1,4 @@
+import os
 import sys
 import time
 from dataclasses import asdict
@@ -5,9 +6,10 @@ from dataclasses import asdict
 import click
 
 from core.settings import Settings, load_settings
-from dropless.context import stack_settings
+from dropless.context import database, stack_settings
 from dropless.options import folder_option, json_option, stack_folder
 from dropless.printing import note, print_json, print_table
+from read_api.keys import console_link
 from stack import control, status
 from stack.catalog import children
 from stack.folder import init_folder, is_stack
@@ -42,7 +44,8 @@ def up(services: tuple[str, ...], detach: bool, as_json: bool) -> None:
         if not as_json:
             rows = status.services(settings).items()
             print_table([{"service": name, "address": row.address, "pid": row.pid} for name, row in rows])
-        _report(settings, as_json, f"\n{state} {ending}")
+            print(f"\n{_links(settings)}", end="")
+        _report(settings, as_json, f"{state} {ending}")
 
     if detach or running:
         control.up(settings, note)
@@ -80,6 +83,16 @@ def restart(services: tuple[str, ...], everything: bool, as_json: bool) -> None:
     names = list(children(settings) if everything else services)
     control.restart(settings, names, note)
     _report(settings, as_json, f"Restarted {', '.join(names) or 'all but the servers'}.")
+
+
+def _links(settings: Settings) -> str:
+    lines = []
+    if sys.stdout.isatty() or "JOURNAL_STREAM" not in os.environ:  # The link holds a key: not for a log.
+        with database(settings) as connection:
+            lines.append(f"Console: {console_link(connection, settings)}\n")
+    if grafana := children(settings).get("grafana"):
+        lines.append(f"Grafana: http://{grafana.address} as admin, with the password in secrets.toml\n")
+    return "".join(lines)
 
 
 def _report(settings: Settings, as_json: bool, text: str) -> None:

@@ -1,6 +1,5 @@
 """One Kafka node, as both broker and controller, on loopback, with SASL."""
 
-import base64
 import os
 import re
 import secrets
@@ -16,6 +15,8 @@ from stack.servers.kafka_jars import fetch_jars, jars_folder
 
 JAVA_VERSION_MIN = 17
 PROPERTIES_FILE = "server.properties"
+FORMATTED_FILE = "log/meta.properties"
+SERVER_ARGUMENTS = ["kafka.Kafka", PROPERTIES_FILE]
 JAVA_OPTIONS = [
     # Kafka's time goes to the kernel, so the quick compiler and the simple collector cost it little.
     *("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms128m", "-Xmx512m"),
@@ -48,18 +49,25 @@ class Kafka(Child):
 
     def start(self, output: BinaryIO | None) -> subprocess.Popen[bytes]:
         folder = self.own_folder()
-        lines = (f"{key}={value}\n" for key, value in server_properties(self.settings).items())
-        write_private(folder / PROPERTIES_FILE, "".join(lines))
+        write_properties(self.settings, LOOPBACK)
         java = [_java(), *JAVA_OPTIONS, "-cp", f"{jars_folder()}/*"]
-        if not (folder / "log" / "meta.properties").exists():
-            cluster_id = base64.urlsafe_b64encode(b"\x74" + secrets.token_bytes(15)).decode().rstrip("=")
-            tool = ["kafka.tools.StorageTool", "format", "-c", PROPERTIES_FILE, "-t", cluster_id]
-            if spawn([*java, *tool], output, cwd=folder).wait() != 0:
+        if not (folder / FORMATTED_FILE).exists():
+            if spawn([*java, *format_arguments()], output, cwd=folder).wait() != 0:
                 raise DroplessError(f"Kafka could not format {folder}", hint="see: dropless logs kafka")
-        return spawn([*java, "kafka.Kafka", PROPERTIES_FILE], output, cwd=folder)
+        return spawn([*java, *SERVER_ARGUMENTS], output, cwd=folder)
 
 
-def server_properties(settings: Settings) -> dict[str, object]:
+def format_arguments() -> list[str]:
+    cluster_id = secrets.token_hex(11)[:21] + "A"  # 16 bytes in base64, and never led by a dash.
+    return ["kafka.tools.StorageTool", "format", "-c", PROPERTIES_FILE, "-t", cluster_id]
+
+
+def write_properties(settings: Settings, bind: str) -> None:
+    lines = (f"{key}={value}\n" for key, value in _properties(settings, bind).items())
+    write_private(settings.data_folder("kafka") / PROPERTIES_FILE, "".join(lines))
+
+
+def _properties(settings: Settings, bind: str) -> dict[str, object]:
     kafka = settings.kafka
     if not re.fullmatch(r"\w+ [^\s\"\\]+", f"{kafka.username} {kafka.password}", re.ASCII):
         raise DroplessError(
@@ -74,7 +82,8 @@ def server_properties(settings: Settings) -> dict[str, object]:
         "process.roles": "broker,controller",
         "node.id": 1,
         "log.dirs": "log",
-        "listeners": f"BROKER://{LOOPBACK}:{kafka.port},CONTROLLER://{LOOPBACK}:{kafka.controller_port}",
+        "listeners": f"BROKER://{bind}:{kafka.port},CONTROLLER://{LOOPBACK}:{kafka.controller_port}",
+        "advertised.listeners": f"BROKER://{kafka.bootstrap}",
         "controller.quorum.voters": f"1@{LOOPBACK}:{kafka.controller_port}",
         "controller.listener.names": "CONTROLLER",
         "inter.broker.listener.name": "BROKER",
@@ -96,7 +105,6 @@ def server_properties(settings: Settings) -> dict[str, object]:
         # After a crash the node cannot register again until its old session has run out.
         "broker.session.timeout.ms": 4000,
         "broker.heartbeat.interval.ms": 500,
-        "controlled.shutdown.enable": "false",  # There is no other node to hand partitions to.
         "metadata.max.idle.interval.ms": 0,  # Or an idle node syncs an empty record twice a second.
         "log.cleaner.dedupe.buffer.size": 4 * 1024 * 1024,  # The default takes 128 MB of the heap.
         "num.network.threads": 2,

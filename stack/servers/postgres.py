@@ -21,10 +21,10 @@ from stack.processes import Process
 
 POSTGRES_VERSION_MIN = 15
 MEGABYTE = 1024 * 1024
+LZ4 = {"default_toast_compression": "lz4"}
+INITDB_OPTIONS = ("--auth=scram-sha-256", "--encoding=UTF8", "--locale=C")
 # ALTER SYSTEM, which writes another file, overrides these.
 TUNING = {
-    "listen_addresses": LOOPBACK,
-    "unix_socket_directories": "",
     "fsync": "on",
     "synchronous_commit": "on",
     "wal_buffers": "16MB",
@@ -34,7 +34,7 @@ TUNING = {
     "random_page_cost": "1.1",
     "max_connections": "100",
     "max_locks_per_transaction": "1024",  # One query may open thousands of daily partitions and indexes.
-    "dynamic_shared_memory_type": "sysv",  # systemd deletes the POSIX kind when its user logs out.
+    "dynamic_shared_memory_type": "mmap",  # systemd deletes the other kinds when their user logs out.
     "jit": "off",
     "timezone": "UTC",
     "log_checkpoints": "off",
@@ -60,9 +60,10 @@ class Postgres(Child):
         _clear_crash(cluster)
         with _reachable(cluster) as (path, options):
             server = postgres_program(self.settings, "postgres")
-            tuning = TUNING | _machine_tuning(server) | {"port": str(self.port)}
-            lines = "".join(f"{key} = '{value}'\n" for key, value in tuning.items())
-            write_private(cluster / "postgresql.conf", f"# Written at each start. Use ALTER SYSTEM.\n{lines}")
+            tuning = {"listen_addresses": LOOPBACK, "port": str(self.port), "unix_socket_directories": ""}
+            if b"liblz4" in Path(server).read_bytes():
+                tuning |= LZ4
+            write_configuration(cluster / "postgresql.conf", tuning)
             return spawn([server, "-D", path], output, **options)
 
     def problem(self) -> str | None:
@@ -81,7 +82,7 @@ class Postgres(Child):
             initdb = [
                 *(postgres_program(self.settings, "initdb"), "-D", f"{parent}/{unfinished.name}"),
                 *(f"--username={ADMIN_ROLE}", f"--pwfile={parent}/{password_file.name}"),
-                *("--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-instructions"),
+                *(*INITDB_OPTIONS, "--no-instructions"),
             ]
             failed = spawn(initdb, output, **options).wait()
         password_file.unlink()
@@ -133,15 +134,14 @@ def _reachable(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         os.close(descriptor)
 
 
-def _machine_tuning(server: str) -> dict[str, str]:
+def write_configuration(path: Path, own: dict[str, str]) -> None:
     memory = psutil.virtual_memory().total // MEGABYTE
-    tuning = {
+    sized = {
         "shared_buffers": f"{min(max(memory // 16, 128), 2048)}MB",
         "effective_cache_size": f"{memory // 2}MB",
     }
-    if b"liblz4" in Path(server).read_bytes():
-        tuning["default_toast_compression"] = "lz4"
-    return tuning
+    lines = "".join(f"{key} = '{value}'\n" for key, value in (TUNING | sized | own).items())
+    write_private(path, f"# Written at each start. Use ALTER SYSTEM.\n{lines}")
 
 
 def _clear_crash(cluster: Path) -> None:
