@@ -1,5 +1,7 @@
 """From Kafka records to entries, with no I/O: who sent each, and what it holds."""
 
+import gc
+import sys
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -17,6 +19,13 @@ BATCH_ROWS_MAX = 30_000  # Typed rows and dead letters. With the next, it bounds
 BATCH_BYTES_MAX = 4 << 20
 
 Arrival = tuple[int, Record, str | None]  # A message's id, its record, and the device that sent it.
+
+
+def tune_interpreter() -> None:
+    """Batches make many objects and no cycles, and a thread that talks to PostgreSQL needs short turns."""
+    gc.freeze()
+    gc.set_threshold(200_000)
+    sys.setswitchinterval(0.0005)
 
 
 def derive_batches(deriver: Deriver, arrivals: Iterable[Arrival]) -> Iterator[list[Entry]]:

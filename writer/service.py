@@ -1,8 +1,6 @@
 """A member of the writers' group. It waits out outages by starting again from PostgreSQL's offsets."""
 
-import gc
 import logging
-import sys
 import threading
 
 import psycopg
@@ -11,6 +9,7 @@ from prometheus_client import CollectorRegistry
 from core.kafka import Admin, KafkaUnavailable
 from core.postgres import Connection, connect, migrate
 from core.settings import Settings
+from writer.deriving import tune_interpreter
 from writer.housekeeping import Housekeeping
 from writer.metrics import Metrics
 from writer.session import Session
@@ -34,10 +33,7 @@ class Writer:
         return {"ok": ok, "problem": None if ok else self._problem, "risks": self._risks or []}
 
     def run(self, stop: threading.Event) -> None:
-        # A batch makes many objects and no cycles, and the storing thread must not wait long for its turn.
-        gc.freeze()
-        gc.set_threshold(200_000)
-        sys.setswitchinterval(0.0005)
+        tune_interpreter()
         housekeeping = Housekeeping(self._settings)
         threading.Thread(target=housekeeping.run, args=[stop], daemon=True).start()
         while not stop.is_set():

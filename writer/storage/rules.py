@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any as Mapping
 
 from core.postgres import Connection, load_queries
 from core.settings import Settings
+from writer.mapping.compiling import Mapping, compile_mapping
 from writer.mapping.deriver import Deriver
 from writer.mapping.outcome import MEASUREMENTS
 from writer.senders import Senders
@@ -57,6 +57,4 @@ def load_rules(connection: Connection, settings: Settings) -> Rules:
 
 @lru_cache(maxsize=2_000)
 def _compiled(source: str, name: str) -> Mapping:
-    from writer.mapping.compiling import compile_mapping
-
     return compile_mapping(source, name)

@@ -14,3 +14,7 @@ SELECT t.id, t.name, t.columns, v.source FROM store.tables t JOIN ingest.tables 
 SELECT topic_filter, device, (extract(epoch FROM valid_from) * 1000000)::bigint
 FROM registry.grants
 WHERE action = 'publish';
+
+-- name: add_version
+WITH outdated AS (DELETE FROM store.unread_fields WHERE table_id = %(table)s)
+INSERT INTO store.mappings (table_id, source) VALUES (%(table)s, %(source)s);

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from psycopg import sql
+from psycopg import Cursor, sql
+from psycopg.types.numeric import Int8BinaryLoader
 
 from core.postgres import Connection
 
@@ -25,6 +26,13 @@ def as_microseconds(instant: datetime) -> int:
 def integers(values: Iterable[int]) -> str:
     """An array's literal. psycopg takes ten times as long over a list."""
     return "{" + ",".join(map(str, values)) + "}"
+
+
+def integer_time_cursor(connection: Connection) -> Cursor[tuple[Any, ...]]:
+    """It reads each timestamptz as microseconds since 2000, the way that they are written."""
+    cursor = connection.cursor(binary=True)
+    cursor.adapters.register_loader("timestamptz", Int8BinaryLoader)
+    return cursor
 
 
 def copy_rows(

@@ -169,6 +169,9 @@ CREATE TABLE store.activity (
 
 -- Where each unfinished replay has got to.
 CREATE TABLE store.replays (
-    request  text PRIMARY KEY,
-    progress jsonb NOT NULL
+    mapping_version integer,
+    request         text,
+    log_id          integer,
+    next_offset     bigint NOT NULL,
+    PRIMARY KEY (mapping_version, request, log_id)
 );

@@ -1,0 +1,1 @@
+"""Deriving stored messages again, from Kafka or from their raw rows."""

@@ -1,0 +1,72 @@
+"""Which messages a replay takes."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from psycopg import sql
+
+from core.postgres import load_queries
+from writer.entry import Entry
+from writer.storage.replacing import StoredMessage
+from writer.storage.rows import SEVERAL_TABLES
+from writer.storage.rules import Rules
+
+SQL = load_queries(__package__, "replay.sql")
+
+
+@dataclass(frozen=True)
+class Selection:
+    mappings: tuple[str, ...] = ()  # Messages that these derive now, or derived before. With none, all.
+    since: datetime | None = None  # By arrival, since a wrong mapping may have put the readings' times anywhere.
+    until: datetime | None = None
+    device: str | None = None
+    only_waiting: bool = False  # Unmapped, or refused by the contract.
+    only_dead_letters: bool = False
+    reason: str | None = None
+
+    @property
+    def needs_raw_rows(self) -> bool:
+        """Kafka does not know a message's fate."""
+        return self.only_waiting or self.only_dead_letters
+
+    def condition(self) -> sql.Composable:
+        """On `store.messages m`."""
+        has_dead_letter = sql.SQL(SQL["has_dead_letter"])
+        parts: list[sql.Composable] = [sql.SQL("true")]
+        if self.since:
+            parts.append(sql.SQL("m.received_at >= {}").format(self.since))
+        if self.until:
+            parts.append(sql.SQL("m.received_at < {}").format(self.until))
+        if self.device:
+            parts.append(sql.SQL("m.device_id = (SELECT id FROM store.devices WHERE name = %(device)s)"))
+        if self.only_waiting:
+            by_contract = has_dead_letter.format(sql.SQL("x.mapping IS NULL"))
+            parts.append(sql.SQL("m.fates & 12 <> 0 AND (m.fates & 4 <> 0 OR {})").format(by_contract))
+        if self.only_dead_letters:
+            parts.append(has_dead_letter.format(sql.SQL("x.reason = %(reason)s" if self.reason else "true")))
+        return sql.SQL(" AND ").join(parts)
+
+    def may_take(self, topic: str, stored: StoredMessage | None, rules: Rules) -> bool:
+        """Spares deriving the messages that are clearly another mapping's."""
+        return self._derived_before(stored, rules) or any(
+            name not in rules.mappings or rules.mappings[name].might_match(topic) for name in self.mappings
+        )
+
+    def takes(self, entry: Entry, stored: StoredMessage | None, rules: Rules) -> bool:
+        return (
+            self._derived_before(stored, rules)
+            or any(row.table in self.mappings for row in entry.outcome.rows)
+            or any(problem.mapping in self.mappings for problem in entry.outcome.problems)
+            # The mapping finds nothing in it, so it no longer waits.
+            or (self.only_waiting and stored is not None and stored.fates != entry.outcome.fates)
+        )
+
+    def _derived_before(self, stored: StoredMessage | None, rules: Rules) -> bool:
+        if not self.mappings:
+            return True
+        if stored is None or self.only_waiting:
+            return False
+        for name in self.mappings:
+            if stored.table_id == rules.tables[name].id:
+                return True
+        return stored.table_id == SEVERAL_TABLES

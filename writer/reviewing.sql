@@ -1,0 +1,43 @@
+-- name: mappings
+SELECT name, version, applied_at, columns, unread_fields FROM ingest.tables WHERE source IS NOT NULL ORDER BY name;
+
+-- name: waiting
+SELECT topic, count(*) AS messages, max(received_at) AS last_received_at
+FROM (SELECT regexp_replace(topic, '^(outbox/[^/]*/[^/]*)/.*', '\1/#') AS topic, received_at
+      FROM ingest.unmapped ORDER BY received_at DESC LIMIT 10000) latest
+GROUP BY topic
+ORDER BY messages DESC, topic
+LIMIT 50;
+
+-- name: dead_letter_groups
+SELECT reason, mapping, field, count(*) AS count, count(DISTINCT device) AS devices,
+       max(received_at) AS last_received_at, max(message_id) AS example, min(detail) AS detail
+FROM ingest.dead_letters
+WHERE (%(device)s::text IS NULL OR device = %(device)s)
+  AND (%(mapping)s::text IS NULL OR mapping = %(mapping)s)
+  AND (%(reason)s::text IS NULL OR reason = %(reason)s)
+GROUP BY reason, mapping, field
+ORDER BY count DESC, reason, mapping, field
+LIMIT 200;
+
+-- name: message
+SELECT id AS message_id, device, topic, received_at, fate, payload FROM ingest.messages WHERE id = %(id)s;
+
+-- name: dead_letters
+SELECT line, reason, field, mapping, detail FROM ingest.dead_letters WHERE message_id = %(id)s ORDER BY line, field;
+
+-- name: ends
+SELECT id, id * 1000000000000 + next_offset FROM store.logs;
+
+-- name: between
+SELECT id AS message_id, device, topic, received_at, fate, payload
+FROM ingest.messages
+WHERE id >= %(first)s AND id < %(end)s AND (%(device)s::text IS NULL OR device = %(device)s)
+ORDER BY id;
+
+-- name: latest
+SELECT id AS message_id, device, topic, received_at, fate, payload
+FROM ingest.messages
+WHERE id >= %(first)s AND id < %(end)s AND (%(device)s::text IS NULL OR device = %(device)s)
+ORDER BY id DESC
+LIMIT %(count)s;

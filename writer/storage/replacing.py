@@ -1,0 +1,191 @@
+"""Replaces what was derived from some messages, in one transaction, and only where it differs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from psycopg import sql
+
+from core.postgres import Connection, load_queries
+from writer.entry import REUSED_STREAM, TOO_LARGE, Entry
+from writer.mapping.outcome import DEAD_LETTER, Problem
+from writer.storage.ids import claim_ids
+from writer.storage.names import Names
+from writer.storage.rows import DEAD_LETTER_COLUMNS, SEVERAL_TABLES, Values, copy_raw, dead_letters, make_room, owner, table_id, typed_rows
+from writer.storage.rules import Rules
+from writer.storage.store import Store
+from writer.storage.streams import claim_numbers
+from writer.storage.tables import Table
+from writer.storage.tally import record_heard, record_unread_fields
+from writer.storage.values import EPOCH_2000_US, as_datetime, copy_rows, integer_time_cursor, integers
+
+SQL = load_queries(__package__, "replacing.sql")
+
+EXAMPLES_MAX = 3
+_MESSAGE_ID = 1  # Its place in a typed row, and in a dead letter.
+
+
+class StoredMessage(NamedTuple):
+    """What a raw row says of its last derivation."""
+
+    device: str | None
+    fates: int
+    table_id: int
+    typed_rows: int
+    stream_id: int | None
+    repeated_lines: list[int] | None
+
+
+@dataclass
+class Changes:
+    messages: int = 0
+    messages_restored: int = 0  # Kafka had them, and the database did not.
+    rows_changed: int = 0
+    rows_added: int = 0
+    rows_removed: int = 0
+    dead_letters_added: int = 0
+    dead_letters_removed: int = 0
+    examples: list[dict[str, Any]] = field(default_factory=list)
+
+    def add(self, other: "Changes") -> None:
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
+        del self.examples[EXAMPLES_MAX:]
+
+
+def replace_derived(
+    store: Store, rules: Rules, stored: Mapping[int, StoredMessage], entries: Sequence[Entry], *, dry_run: bool
+) -> Changes:
+    connection, tables = store.connection, rules.tables
+    names = Names(connection) if dry_run else store.names  # A dry run's new names are rolled back with it.
+    changes = Changes(messages=len(entries))
+    if not dry_run:
+        entries = names.number(entries, tables)
+        make_room(store.partitions, entries, tables)
+    with connection.transaction(force_rollback=dry_run):
+        rules.hold(connection)
+        if dry_run:
+            entries = names.number(entries, tables)
+        # A message that has no raw row, or was never counted in its stream, is stored as if it were new.
+        lacking = [e for e in entries if e.id not in stored or (e.outbox and not stored[e.id].stream_id)]
+        lacking_ids = {entry.id for entry in lacking}
+        lettered = [e.id for e in entries if e.id in lacking_ids or stored[e.id].fates & DEAD_LETTER]
+        old_letters = _select(connection, "dead_letters", DEAD_LETTER_COLUMNS, lettered)
+        entries = [
+            *_as_first_judged([entry for entry in entries if entry.id not in lacking_ids], stored, old_letters),
+            *claim_numbers(connection, lacking, names, trust_ranges=False),
+        ]
+        entries = claim_ids(connection, entries, store.id_memory_us, replaying=True)
+        new_rows = typed_rows(entries, names)
+        derived_in = {stored[entry.id].table_id for entry in entries if entry.id not in lacking_ids}
+        for table in tables.values():
+            if lacking or table.name in new_rows or derived_in & {table.id, SEVERAL_TABLES}:
+                _replace_rows(connection, table, [entry.id for entry in entries], new_rows[table.name], changes, dry_run)
+        gone, come = _differences(old_letters, new_letters := dead_letters(entries, names))
+        changes.dead_letters_removed, changes.dead_letters_added = gone.total(), come.total()
+        changes.messages_restored = len(lacking_ids - stored.keys())
+        if not dry_run:
+            _rewrite(connection, "dead_letters", DEAD_LETTER_COLUMNS, gone | come, new_letters)
+            _restate_raw_rows(connection, entries, stored, lacking_ids, names, tables)
+            record_unread_fields(connection, entries, tables)
+    return changes
+
+
+def _as_first_judged(entries: Sequence[Entry], stored: Mapping[int, StoredMessage], letters: Sequence[Values]) -> list[Entry]:
+    """What no mapping decides stays as it was: which lines were repeats, and that a payload was cut."""
+    kept: dict[tuple[int, str], list[Problem]] = defaultdict(list)
+    for _, message_id, _, line, reason, _, _, detail in letters:
+        kept[message_id, reason].append(Problem(line, reason, detail))
+    judged = []
+    for entry in entries:
+        if repeated := stored[entry.id].repeated_lines:
+            entry = entry.without_lines(set(repeated), kept[entry.id, REUSED_STREAM])
+        elif kept and (entry.id, TOO_LARGE) in kept:
+            entry = entry.refused(TOO_LARGE, kept[entry.id, TOO_LARGE][0].detail)
+        judged.append(entry)
+    return judged
+
+
+def _replace_rows(
+    connection: Connection, table: Table, message_ids: Sequence[int], rows: Sequence[Values], changes: Changes, dry_run: bool
+) -> None:
+    old = _select(connection, table.relation, table.copy_columns, message_ids)
+    gone, come = _differences(old, rows)
+    changed = (gone & come).total()
+    changes.rows_changed += changed
+    changes.rows_removed += gone.total() - changed
+    changes.rows_added += come.total() - changed
+    if not dry_run:
+        _rewrite(connection, table.relation, table.copy_columns, gone | come, rows)
+        return
+    for message_id in sorted(gone | come)[:EXAMPLES_MAX]:
+        before, after = ([row for row in side if row[_MESSAGE_ID] == message_id] for side in (old, rows))
+        sides = {"before": sorted(set(before) - set(after), key=repr), "after": sorted(set(after) - set(before), key=repr)}
+        shown = {side: _shown(connection, table, differing[0]) if differing else None for side, differing in sides.items()}
+        changes.examples.append({"table": table.name, "message_id": message_id, **shown})
+
+
+def _differences(old: Sequence[Values], new: Sequence[Values]) -> tuple[Counter[int], Counter[int]]:
+    """For each message, how many of its old rows are not among the new, and the reverse."""
+    before, after = set(old), set(new)
+    gone, come = before - after, after - before
+    if len(before) == len(old) and len(after) == len(new):
+        return Counter([row[_MESSAGE_ID] for row in gone]), Counter([row[_MESSAGE_ID] for row in come])
+    surplus = Counter(old)
+    surplus.subtract(new)
+    return (
+        Counter([row[_MESSAGE_ID] for row in surplus.elements()]),
+        Counter([row[_MESSAGE_ID] for row in (-surplus).elements()]),
+    )
+
+
+def _select(connection: Connection, relation: str, columns: Collection[str], message_ids: Sequence[int]) -> list[Values]:
+    if not message_ids:
+        return []
+    names = sql.SQL(", ").join(map(sql.Identifier, columns))
+    statement = sql.SQL(SQL["rows"]).format(table=sql.Identifier("store", relation), columns=names)
+    return integer_time_cursor(connection).execute(statement, {"ids": integers(message_ids)}).fetchall()
+
+
+def _rewrite(
+    connection: Connection, relation: str, columns: dict[str, str], message_ids: Collection[int], rows: Sequence[Values]
+) -> None:
+    if message_ids:
+        statement = sql.SQL(SQL["delete_rows"]).format(table=sql.Identifier("store", relation))
+        connection.execute(statement, {"ids": integers(message_ids)})
+        copy_rows(connection, relation, columns, [row for row in rows if row[_MESSAGE_ID] in message_ids])
+
+
+def _restate_raw_rows(
+    connection: Connection,
+    entries: Sequence[Entry],
+    stored: Mapping[int, StoredMessage],
+    lacking_ids: Collection[int],
+    names: Names,
+    tables: Mapping[str, Table],
+) -> None:
+    restated, updates = [entry for entry in entries if entry.id in lacking_ids], []
+    if restated:
+        connection.execute(SQL["delete_raw"], [integers(lacking_ids)])
+        copy_raw(connection, restated, names, tables)
+    for entry in entries:
+        outcome = entry.outcome
+        now = (owner(entry), outcome.fates, table_id(outcome, tables), len(outcome.rows))
+        if entry.id not in lacking_ids and stored[entry.id][:4] != now:
+            updates.append((entry.id, entry.record.received_at, *now[1:], names.devices[now[0]] or 0))
+            restated.append(entry)
+    if updates:
+        connection.execute(SQL["restate"], [integers(column) for column in zip(*updates, strict=True)])
+    if restated:
+        record_heard(connection, restated, names)
+
+
+def _shown(connection: Connection, table: Table, row: Values) -> dict[str, Any]:
+    time, _, series_id, _, _, *values = row
+    device, sensor, kind = connection.execute(SQL["series"], [series_id]).fetchall()[0]
+    return (
+        {"time": as_datetime(time + EPOCH_2000_US), "device": device, "sensor": sensor}
+        | ({"type": kind} if kind else {})
+        | {column.name: value for column, value in zip(table.written, values, strict=True)}
+    )
