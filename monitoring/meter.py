@@ -13,7 +13,7 @@ from monitoring.signals import Disk, Flow, Lag, PartitionLag, Signals, read_flee
 from monitoring.sources import Database, Log
 
 ANSWER_SECONDS_MAX = 4  # For all servers together, and once more for the age of the lag.
-REST_FACTOR = 50  # Work that grows with the fleet takes a fiftieth of the time at most.
+REST_FACTOR = 50  # Work that grows with the fleet takes about a fiftieth of the time.
 
 
 class Meter:

@@ -10,6 +10,9 @@ from typing import Generic, TypeVar
 log = logging.getLogger(__name__)
 Value = TypeVar("Value")
 
+TOO_SLOW = "no answer in time"
+REST_SECONDS_MAX = 120
+
 
 class Probe(Generic[Value]):
     """Makes one blocking call in a thread, and never a second while the first is under way."""
@@ -28,6 +31,7 @@ class Probe(Generic[Value]):
         self._done = threading.Event()
         self._done.set()
         self._due = -math.inf
+        self._last_seconds = 0.0
         self.value: Value | None = None  # Of the last call that ended. None if it failed.
         self.error: str | None = None
 
@@ -40,7 +44,7 @@ class Probe(Generic[Value]):
         """The call's value, or None if it failed or is still under way at the deadline."""
         if self._done.wait(max(deadline - time.monotonic(), 0)):
             return self.value
-        self.error = "no answer in time"
+        self.error = TOO_SLOW
         return None
 
     def close(self) -> None:
@@ -53,7 +57,9 @@ class Probe(Generic[Value]):
         try:
             self.value, self.error = self._call(), None
             ended = time.monotonic()
-            self._due = ended + max(self._rest_factor * (ended - began), self._rest_seconds)
+            # One slow call is an outage, which must not keep the next away. Two are what the call costs.
+            cost, self._last_seconds = min(ended - began, self._last_seconds), ended - began
+            self._due = ended + max(min(self._rest_factor * cost, REST_SECONDS_MAX), self._rest_seconds)
         except (
             Exception
         ) as error:  # Whatever the cause, it is reported as the reason that a signal is missing.

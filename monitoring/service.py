@@ -13,7 +13,7 @@ from monitoring.audit import Totals, count, find_overdue
 from monitoring.judging import judged
 from monitoring.meter import REST_FACTOR, Meter
 from monitoring.metrics import SignalsCollector
-from monitoring.probe import Probe
+from monitoring.probe import TOO_SLOW, Probe
 from monitoring.remote import Snapshot
 from monitoring.sources import Database, Log
 
@@ -54,8 +54,10 @@ class Monitor:
             self._audit.wait(time.monotonic() + _AUDIT_WAIT_SECONDS)
             signals.audit, overdue = (signals.flow and self._audit.value) or (None, {})
             self._snapshot = Snapshot(judged(signals, self._settings.monitor), overdue)
-            failed_audit = self._audit.error if signals.flow and not signals.audit else None
-            self._log_changes(signals.unreachable | ({"the audit": failed_audit} if failed_audit else {}))
+            troubles = dict(signals.unreachable)
+            if signals.flow and (error := self._audit.error) and error != TOO_SLOW:
+                troubles["the audit"] = error
+            self._log_changes(troubles)
             stop.wait(min(interval, _RETRY_SECONDS) if signals.unreachable else interval)
         meter.close()
         self._audit.close()

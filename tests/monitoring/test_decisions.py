@@ -95,6 +95,14 @@ def test_a_broker_that_reports_drops_is_named():
     assert "dropped messages: 1,200" in warning
 
 
+def test_one_slow_call_does_not_put_off_the_next():
+    pauses = iter([0.05, 0])
+    probe = Probe(lambda: time.sleep(pause := next(pauses)) or pause, rest_factor=10_000)
+    for expected in (0.05, 0):
+        probe.start()
+        assert probe.wait(time.monotonic() + 30) == expected
+
+
 def test_a_stuck_call_misses_its_deadline_and_is_not_made_again_meanwhile():
     calls, thaw = [], threading.Event()
     probe = Probe(lambda: calls.append(1) or thaw.wait())
