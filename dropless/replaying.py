@@ -30,7 +30,9 @@ def print_summary(summary: Summary, *, dry_run: bool, as_json: bool) -> None:
         print_json(summary_json(summary) | {"dry_run": dry_run})
         return
     changes = summary.changes
-    sources = " and ".join(f"{count:,} from {_SOURCES[name]}" for name, count in sorted(summary.sources.items()))
+    sources = " and ".join(
+        f"{count:,} from {_SOURCES[name]}" for name, count in sorted(summary.sources.items())
+    )
     print(f"Read {changes.messages:,} messages{': ' if sources else ''}{sources}.")
     for text in summary.notes:
         print(f"Note: {text}.")

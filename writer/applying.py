@@ -11,6 +11,7 @@ from core import DroplessError
 from core.postgres import Connection
 from core.settings import Settings
 from writer.mapping.compiling import Mapping, check_no_overlap
+from writer.mapping.topics import CONTRACT_ROOTS
 from writer.storage.rules import SQL, Rules, load_rules
 from writer.storage.tables import evolve
 
@@ -43,7 +44,8 @@ def apply_mappings(connection: Connection, settings: Settings, mappings: Sequenc
         except (errors.LockNotAvailable, errors.DeadlockDetected):
             if time.monotonic() > deadline:
                 raise DroplessError(
-                    "a long query holds a table that needs a new column", hint="end that query, and apply again"
+                    "a long query holds a table that needs a new column",
+                    hint="end that query, and apply again",
                 ) from None
             time.sleep(1)
 
@@ -66,4 +68,19 @@ def _apply(connection: Connection, mapping: Mapping, rules: Rules) -> Applied:
     connection.execute(SQL["add_version"], {"table": table_id, "source": mapping.source})
     if mapping.name in rules.tables:
         return Applied(mapping.name, "changed", notes, outdates_history=True)
-    return Applied(mapping.name, "new", notes, outdates_history=False)
+    return Applied(mapping.name, "new", notes, _takes_typed_readings(connection, mapping, rules))
+
+
+def _takes_typed_readings(connection: Connection, mapping: Mapping, rules: Rules) -> bool:
+    """Whether the contract, or a mapping of lower priority, may have stored readings that are now its own."""
+    contract_types = {kind for (kind,) in connection.execute(SQL["contract_types"])}
+    others = [shape for other in rules.mappings.values() for shape in other.shapes]
+    for shape in mapping.shapes:
+        for pattern in shape.patterns:
+            if pattern.levels[0] in CONTRACT_ROOTS and contract_types & set(shape.types or contract_types):
+                return True
+            if any(
+                pattern.meets(theirs) for o in others if o.priority < shape.priority for theirs in o.patterns
+            ):
+                return True
+    return False

@@ -4,7 +4,7 @@ import socket
 import threading
 import time
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -43,7 +43,6 @@ class Session:
         self._member = f"{socket.gethostname()}-{zlib.crc32(bytes(settings.folder)):08x}-{index}"
         self._store = Store(connection, settings)
         self._rules = load_rules(connection, settings)
-        self._deriving = threading.Lock()
         self._places: dict[Partition, _Place] = {}
         self._storing: Future[None] | None = None
         self._reported_at = self._checked_at = time.monotonic()
@@ -60,7 +59,7 @@ class Session:
             while not stop.is_set():
                 runs = consumer.read(**read_limits, wait=_WAIT_SECONDS, linger=limits.batch_delay_ms / 1000)
                 rules = self._rules
-                for batch in self._derived(rules, self._arrivals(rules, runs)):
+                for batch in derive_batches(rules.deriver, self._arrivals(rules, runs)):
                     self._wait_for_store()
                     self._storing = storer.submit(self._write, batch, rules)
                 if not runs:
@@ -89,15 +88,6 @@ class Session:
                 place.next_to_read, place.waiting_since = next_offset, records[-1].received_at / 1e6
         return arrivals
 
-    def _derived(self, rules: Rules, arrivals: list[Arrival]) -> Iterator[list[Entry]]:
-        batches = derive_batches(rules.deriver, arrivals)
-        while True:
-            with self._deriving:
-                batch = next(batches, None)
-            if batch is None:
-                return
-            yield batch
-
     def _write(self, entries: Sequence[Entry], rules: Rules) -> None:
         try:
             for tally in around_refusals(partial(self._store.write, rules=rules), entries):
@@ -110,7 +100,7 @@ class Session:
             arrivals = [
                 (e.id, e.record, rules.senders.of(e.record.topic, e.record.received_at)) for e in entries
             ]
-            for batch in self._derived(rules, arrivals):
+            for batch in derive_batches(rules.deriver, arrivals):
                 self._write(batch, rules)
         self._metrics.show_progress()
 

@@ -32,7 +32,7 @@ def conninfo(settings: Settings, role: Role = "owner") -> str:
     passwords = {"owner": postgres.password, "reader": postgres.reader_password, "api": postgres.api_password}
     return make_conninfo(
         "",
-        host="127.0.0.1",
+        host=postgres.host,
         port=postgres.port,
         dbname=DATABASE,
         user=MANAGED_ROLES[role],

@@ -10,6 +10,8 @@ from core.settings.section import Port, Section
 class Kafka(Section):
     servers: str | None = None
     """A Kafka that you run yourself, as host:port,host:port. dropless deletes nothing there."""
+    host: str = "127.0.0.1"
+    """Where the managed Kafka is reached. Only compose changes it."""
     port: Port = 9092
     """The managed Kafka's port on loopback."""
     controller_port: Port = 9093
@@ -32,7 +34,7 @@ class Kafka(Section):
 
     @property
     def bootstrap(self) -> str:
-        return self.servers or f"127.0.0.1:{self.port}"
+        return self.servers or f"{self.host}:{self.port}"
 
     @property
     def partitions(self) -> dict[str, int]:
@@ -46,6 +48,8 @@ class Postgres(Section):
     """With `url`: a role for Grafana and other readers. It is granted the views."""
     api_url: str | None = None
     """With `url`: a role for the read API. It is granted the views and the api schema."""
+    host: str = "127.0.0.1"
+    """Where the managed PostgreSQL is reached. Only compose changes it."""
     port: Port = 5442
     """The managed PostgreSQL's port on loopback. Debian's own cluster usually holds 5432."""
     admin_password: str = ""

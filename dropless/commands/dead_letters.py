@@ -68,7 +68,9 @@ def show(message_id: int, as_json: bool) -> None:
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
 @json_option
 @folder_option
-def redrive(reason: str | None, mapping: str | None, device: str | None, dry_run: bool, as_json: bool) -> None:
+def redrive(
+    reason: str | None, mapping: str | None, device: str | None, dry_run: bool, as_json: bool
+) -> None:
     """Replay the messages that have dead letters, under the current mappings."""
     settings = stack_settings()
     selection = Selection((mapping,) if mapping else (), device=device, only_dead_letters=True, reason=reason)

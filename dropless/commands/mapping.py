@@ -33,8 +33,10 @@ def apply(sources: tuple[str, ...], zone: str | None, as_json: bool) -> None:
     """
     settings = stack_settings()
     folder = settings.folder / "mappings"
-    own = {path.stem: str(path) for path in sorted(folder.glob("*.toml", ))}
-    given = [source if Path(source).is_file() else own.get(source, source) for source in sources] or list(own.values())
+    own = {path.stem: str(path) for path in sorted(folder.glob("*.toml"))}
+    given = [source if Path(source).is_file() else own.get(source, source) for source in sources] or list(
+        own.values()
+    )
     if not given:
         raise DroplessError(f"{folder} holds no mapping", hint="write one with: dropless mapping infer")
     mappings = [load_mapping(source, zone) for source in given]
@@ -44,17 +46,26 @@ def apply(sources: tuple[str, ...], zone: str | None, as_json: bool) -> None:
         summary = run_with_progress(Replay(settings, waiting), connection)
     for each in mappings:
         if each.needs_zone:
-            note(f"{each.name}: a time with no offset will be replaced by the arrival time; pass --zone to read it.")
+            note(f"{each.name}: a time with no offset gives way to the arrival time; pass --zone to use it.")
         if each.names_device and settings.mqtt.url is None:
             note(f"{each.name}: on this broker the device is always the one that logged in.")
     commands = [f"dropless replay {result.name}" for result in results if result.outdates_history]
     if as_json:
-        print_json({"mappings": [asdict(each) for each in results], "waiting": summary_json(summary), "replay": commands})
+        print_json(
+            {
+                "mappings": [asdict(each) for each in results],
+                "waiting": summary_json(summary),
+                "replay": commands,
+            }
+        )
         return
     for result in results:
         print(f"readings.{result.name}: {'; '.join([result.state, *result.notes])}")
     if (changes := summary.changes).messages:
-        print(f"Typed {changes.messages:,} waiting messages into {changes.rows_added:,} rows, with {changes.dead_letters_added:,} dead letters.")
+        print(
+            f"Typed {changes.messages:,} waiting messages into {changes.rows_added:,} rows, "
+            f"with {changes.dead_letters_added:,} dead letters."
+        )
     for command in commands:
         print(f"Stored rows keep their old values. To correct them (--dry-run shows how): {command}")
 
@@ -69,13 +80,16 @@ def list_mappings(as_json: bool) -> None:
     if as_json:
         print_json({"mappings": states, "unmapped": waiting})
         return
-    brief = [{**state, "columns": len(state["columns"]), "unread_fields": len(state["unread_fields"])} for state in states]
+    brief = [
+        {**state, "columns": len(state["columns"]), "unread_fields": len(state["unread_fields"])}
+        for state in states
+    ]
     print_table(brief, empty="No mapping is in force. Contract readings need none.")
     for state in states:
         if state["unread_fields"]:
             print(f"\n{state['name']} does not read: {shown(', '.join(state['unread_fields']))}")
     if waiting:
-        print("\nThe latest messages that wait for a mapping. To write one: dropless mapping infer --topic FILTER")
+        print("\nLately waiting for a mapping. To write one: dropless mapping infer --topic FILTER")
         print_table(waiting)
 
 

@@ -19,7 +19,10 @@ from writer.replay.selection import Selection
 @click.option("--zone", help="The zone of times that have no offset.")
 @click.option("--device", help="Only this device's messages.")
 @click.option(
-    "--from", "source", type=click.Choice(["kafka", "raw"]), help="By default Kafka where it still has the range."
+    "--from",
+    "source",
+    type=click.Choice(["kafka", "raw"]),
+    help="By default Kafka where it still has the range.",
 )
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
 @json_option
@@ -38,7 +41,9 @@ def replay(
 
     It runs beside live writing. If it is stopped, the same command goes on from where it was.
     """
-    start, end = (parse_time(text, parse_zone(zone), datetime.now(UTC)) if text else None for text in (since, until))
+    start, end = (
+        parse_time(text, parse_zone(zone), datetime.now(UTC)) if text else None for text in (since, until)
+    )
     if start and end and start >= end:
         raise DroplessError("--since is not before --until", hint="swap them")
     settings = stack_settings()

@@ -25,7 +25,9 @@ class Stretch:
 
 def plan(connection: Connection, selection: Selection, admin: Admin | None) -> list[Stretch]:
     """What is stored after this moment is derived under the current mappings anyway."""
-    topic_ids, starts, ends = (admin.topic_ids(), admin.start_offsets(), admin.end_offsets()) if admin else ({}, {}, {})
+    topic_ids, starts, ends = (
+        (admin.topic_ids(), admin.start_offsets(), admin.end_offsets()) if admin else ({}, {}, {})
+    )
     recent = None
     if admin and selection.since:
         since_ms = max(0, int(selection.since.timestamp() * 1000) - _CLOCK_SLACK_MS)

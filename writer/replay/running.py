@@ -37,7 +37,9 @@ class Summary:
 
 
 class Replay:
-    def __init__(self, settings: Settings, selection: Selection, *, source: Source | None = None, dry_run: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, selection: Selection, *, source: Source | None = None, dry_run: bool = False
+    ) -> None:
         self.settings, self.selection, self.dry_run = settings, selection, dry_run
         self._source = "raw" if selection.needs_raw_rows else source
         self.summary = Summary()
@@ -51,10 +53,15 @@ class Replay:
         rules = load_rules(connection, self.settings)
         for name in self.selection.mappings:
             if name not in rules.tables:
-                raise DroplessError(f"there is no mapping {name!r}", hint=f"there are: {', '.join(rules.tables)}")
+                raise DroplessError(
+                    f"there is no mapping {name!r}", hint=f"there are: {', '.join(rules.tables)}"
+                )
         self.place = {"version": rules.versions[0], "request": repr((self.selection, self._source))}
         stretches = self._plan(connection)
-        if not self.dry_run and (reached := dict(connection.execute(SQL["begin"], self.place).fetchall())):
+        reached: dict[int, int] = dict(
+            () if self.dry_run else connection.execute(SQL["begin"], self.place).fetchall()
+        )
+        if reached:
             self.summary.notes.append("went on from where an earlier run stopped")
             for stretch in stretches:
                 stretch.first = max(stretch.first, reached.get(stretch.log_id, 0))
@@ -87,9 +94,12 @@ class Replay:
             self.summary.notes.append("Kafka cannot be reached, so only raw rows were read")
             return plan(connection, self.selection, None)
         if self._source == "kafka" and any(
-            raw_chunk(connection, self.selection, each.log_id, each.first, each.in_kafka_from).arrivals for each in stretches
+            raw_chunk(connection, self.selection, each.log_id, each.first, each.in_kafka_from).arrivals
+            for each in stretches
         ):
-            raise DroplessError("Kafka no longer holds all of that range", hint="leave out --from, or give a later --since")
+            raise DroplessError(
+                "Kafka no longer holds all of that range", hint="leave out --from, or give a later --since"
+            )
         return stretches
 
     def _work(self, stretches: Iterator[Stretch]) -> None:
@@ -113,13 +123,21 @@ class _Worker:
     def replay(self, stretch: Stretch) -> None:
         connection, selection, log_id = self._connection, self._selection, stretch.log_id
         while stretch.first < stretch.in_kafka_from and not self._replay.stop.is_set():
-            self._take(stretch, "raw", partial(raw_chunk, connection, selection, log_id, stretch.first, stretch.in_kafka_from))
+            self._take(
+                stretch,
+                "raw",
+                partial(raw_chunk, connection, selection, log_id, stretch.first, stretch.in_kafka_from),
+            )
         if stretch.first >= stretch.end or self._replay.stop.is_set():
             return
         with RecordReader(self._replay.settings.kafka) as reader:
             limits = {"count": CHUNK_MESSAGES, "size": BATCH_BYTES_MAX}
             for records in reader.between(stretch.partition, stretch.first, stretch.end, **limits):
-                self._take(stretch, "kafka", partial(kafka_chunk, connection, selection, log_id, records, self._rules.senders))
+                self._take(
+                    stretch,
+                    "kafka",
+                    partial(kafka_chunk, connection, selection, log_id, records, self._rules.senders),
+                )
                 if self._replay.stop.is_set():
                     return
 
@@ -136,13 +154,17 @@ class _Worker:
                 self._rules = load_rules(self._connection, self._replay.settings)
                 self._store = Store(self._connection, self._replay.settings)
         if not self._replay.dry_run:  # Were this lost, the chunk would only be compared once more.
-            self._connection.execute(SQL["reach"], self._replay.place | {"log": stretch.log_id, "offset": chunk.next_offset})
+            self._connection.execute(
+                SQL["reach"], self._replay.place | {"log": stretch.log_id, "offset": chunk.next_offset}
+            )
         self._replay.passed(chunk.next_offset - stretch.first)
         stretch.first = chunk.next_offset
 
     def _replace(self, chunk: Chunk, source: Source) -> None:
         replay, selection, rules, stored = self._replay, self._selection, self._rules, chunk.stored
-        vouched = replay.settings.mqtt.url is None  # Otherwise the stored device may be an old mapping's idea.
+        vouched = (
+            replay.settings.mqtt.url is None
+        )  # Otherwise the stored device may be an old mapping's idea.
         arrivals = [
             (message_id, record, device if vouched else rules.senders.of(record.topic, record.received_at))
             for message_id, record, device in chunk.arrivals

@@ -17,7 +17,9 @@ SQL = load_queries(__package__, "replay.sql")
 @dataclass(frozen=True)
 class Selection:
     mappings: tuple[str, ...] = ()  # Messages that these derive now, or derived before. With none, all.
-    since: datetime | None = None  # By arrival, since a wrong mapping may have put the readings' times anywhere.
+    since: datetime | None = (
+        None  # By arrival, since a wrong mapping may have put the readings' times anywhere.
+    )
     until: datetime | None = None
     device: str | None = None
     only_waiting: bool = False  # Unmapped, or refused by the contract.

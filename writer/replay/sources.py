@@ -36,12 +36,18 @@ def raw_chunk(connection: Connection, selection: Selection, log_id: int, first: 
     )
 
 
-def kafka_chunk(connection: Connection, selection: Selection, log_id: int, records: list[Record], senders: Senders) -> Chunk:
+def kafka_chunk(
+    connection: Connection, selection: Selection, log_id: int, records: list[Record], senders: Senders
+) -> Chunk:
     base = log_id * IDS_PER_LOG
     times = [record.received_at for record in records]
     earliest, latest = min(times), max(times)
     bounds = {"first": base + records[0].offset, "last": base + records[-1].offset}
-    rows = connection.execute(SQL["stored"], bounds | {"earliest": as_datetime(earliest), "latest": as_datetime(latest)}, binary=True)
+    rows = connection.execute(
+        SQL["stored"],
+        bounds | {"earliest": as_datetime(earliest), "latest": as_datetime(latest)},
+        binary=True,
+    )
     stored = {row[0]: StoredMessage(*row[1:]) for row in rows.fetchall()}
     since = as_microseconds(selection.since) if selection.since else earliest
     until = as_microseconds(selection.until) if selection.until else latest + 1

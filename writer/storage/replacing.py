@@ -12,7 +12,17 @@ from writer.entry import REUSED_STREAM, TOO_LARGE, Entry
 from writer.mapping.outcome import DEAD_LETTER, Problem
 from writer.storage.ids import claim_ids
 from writer.storage.names import Names
-from writer.storage.rows import DEAD_LETTER_COLUMNS, SEVERAL_TABLES, Values, copy_raw, dead_letters, make_room, owner, table_id, typed_rows
+from writer.storage.rows import (
+    DEAD_LETTER_COLUMNS,
+    SEVERAL_TABLES,
+    Values,
+    copy_raw,
+    dead_letters,
+    make_room,
+    owner,
+    table_id,
+    typed_rows,
+)
 from writer.storage.rules import Rules
 from writer.storage.store import Store
 from writer.storage.streams import claim_numbers
@@ -55,7 +65,12 @@ class Changes:
 
 
 def replace_derived(
-    store: Store, rules: Rules, stored: Mapping[int, StoredMessage], entries: Sequence[Entry], *, dry_run: bool
+    store: Store,
+    rules: Rules,
+    stored: Mapping[int, StoredMessage],
+    entries: Sequence[Entry],
+    *,
+    dry_run: bool,
 ) -> Changes:
     connection, tables = store.connection, rules.tables
     names = Names(connection) if dry_run else store.names  # A dry run's new names are rolled back with it.
@@ -73,7 +88,9 @@ def replace_derived(
         lettered = [e.id for e in entries if e.id in lacking_ids or stored[e.id].fates & DEAD_LETTER]
         old_letters = _select(connection, "dead_letters", DEAD_LETTER_COLUMNS, lettered)
         entries = [
-            *_as_first_judged([entry for entry in entries if entry.id not in lacking_ids], stored, old_letters),
+            *_as_first_judged(
+                [entry for entry in entries if entry.id not in lacking_ids], stored, old_letters
+            ),
             *claim_numbers(connection, lacking, names, trust_ranges=False),
         ]
         entries = claim_ids(connection, entries, store.id_memory_us, replaying=True)
@@ -81,7 +98,9 @@ def replace_derived(
         derived_in = {stored[entry.id].table_id for entry in entries if entry.id not in lacking_ids}
         for table in tables.values():
             if lacking or table.name in new_rows or derived_in & {table.id, SEVERAL_TABLES}:
-                _replace_rows(connection, table, [entry.id for entry in entries], new_rows[table.name], changes, dry_run)
+                _replace_rows(
+                    connection, table, [entry.id for entry in entries], new_rows[table.name], changes, dry_run
+                )
         gone, come = _differences(old_letters, new_letters := dead_letters(entries, names))
         changes.dead_letters_removed, changes.dead_letters_added = gone.total(), come.total()
         changes.messages_restored = len(lacking_ids - stored.keys())
@@ -92,7 +111,9 @@ def replace_derived(
     return changes
 
 
-def _as_first_judged(entries: Sequence[Entry], stored: Mapping[int, StoredMessage], letters: Sequence[Values]) -> list[Entry]:
+def _as_first_judged(
+    entries: Sequence[Entry], stored: Mapping[int, StoredMessage], letters: Sequence[Values]
+) -> list[Entry]:
     """What no mapping decides stays as it was: which lines were repeats, and that a payload was cut."""
     kept: dict[tuple[int, str], list[Problem]] = defaultdict(list)
     for _, message_id, _, line, reason, _, _, detail in letters:
@@ -108,7 +129,12 @@ def _as_first_judged(entries: Sequence[Entry], stored: Mapping[int, StoredMessag
 
 
 def _replace_rows(
-    connection: Connection, table: Table, message_ids: Sequence[int], rows: Sequence[Values], changes: Changes, dry_run: bool
+    connection: Connection,
+    table: Table,
+    message_ids: Sequence[int],
+    rows: Sequence[Values],
+    changes: Changes,
+    dry_run: bool,
 ) -> None:
     old = _select(connection, table.relation, table.copy_columns, message_ids)
     gone, come = _differences(old, rows)
@@ -121,8 +147,14 @@ def _replace_rows(
         return
     for message_id in sorted(gone | come)[:EXAMPLES_MAX]:
         before, after = ([row for row in side if row[_MESSAGE_ID] == message_id] for side in (old, rows))
-        sides = {"before": sorted(set(before) - set(after), key=repr), "after": sorted(set(after) - set(before), key=repr)}
-        shown = {side: _shown(connection, table, differing[0]) if differing else None for side, differing in sides.items()}
+        sides = {
+            "before": sorted(set(before) - set(after), key=repr),
+            "after": sorted(set(after) - set(before), key=repr),
+        }
+        shown = {
+            side: _shown(connection, table, differing[0]) if differing else None
+            for side, differing in sides.items()
+        }
         changes.examples.append({"table": table.name, "message_id": message_id, **shown})
 
 
@@ -140,7 +172,9 @@ def _differences(old: Sequence[Values], new: Sequence[Values]) -> tuple[Counter[
     )
 
 
-def _select(connection: Connection, relation: str, columns: Collection[str], message_ids: Sequence[int]) -> list[Values]:
+def _select(
+    connection: Connection, relation: str, columns: Collection[str], message_ids: Sequence[int]
+) -> list[Values]:
     if not message_ids:
         return []
     names = sql.SQL(", ").join(map(sql.Identifier, columns))
@@ -149,7 +183,11 @@ def _select(connection: Connection, relation: str, columns: Collection[str], mes
 
 
 def _rewrite(
-    connection: Connection, relation: str, columns: dict[str, str], message_ids: Collection[int], rows: Sequence[Values]
+    connection: Connection,
+    relation: str,
+    columns: dict[str, str],
+    message_ids: Collection[int],
+    rows: Sequence[Values],
 ) -> None:
     if message_ids:
         statement = sql.SQL(SQL["delete_rows"]).format(table=sql.Identifier("store", relation))

@@ -18,3 +18,6 @@ WHERE action = 'publish';
 -- name: add_version
 WITH outdated AS (DELETE FROM store.unread_fields WHERE table_id = %(table)s)
 INSERT INTO store.mappings (table_id, source) VALUES (%(table)s, %(source)s);
+
+-- name: contract_types
+SELECT DISTINCT type FROM store.series WHERE type IS NOT NULL;
