@@ -85,7 +85,7 @@ def _fleet(settings: Settings, connection: Connection, scale: float) -> list[dic
         _row(
             f"simulate: {devices:,} TLS devices, a reading every {INTERVAL_SECONDS} s for {FLEET_SECONDS} s",
             f"{stored:,} stored, {outcome['readings_per_second']:,.0f} readings/s, {cpu:.0f} s of CPU in all",
-            planned == outcome["delivered"] == stored,
+            planned == outcome["delivered"] == stored and outcome["seconds"] <= FLEET_SECONDS + 1,
             f"all {planned:,} recorded on time, and stored",
         )
     ]

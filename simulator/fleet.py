@@ -26,6 +26,7 @@ FILES_PER_DEVICE, FILES_SPARE = 3, 200  # A socket, an outbox and its log.
 CONNECTING_MAX = 16  # Mosquitto's listen queue holds 100.
 TICK_SECONDS = 0.01
 TURNS_PER_TICK_MAX = 200  # A fleet that is behind must still read its receipts.
+OVERRUN_SECONDS_MAX = 20  # Then a rate that this machine cannot reach shows in the count.
 READING_TYPE = "temperature"
 
 Kind = Literal["mqtt", "http", "plain"]
@@ -113,8 +114,7 @@ class Fleet:
                     turn += 1
             except SensorError as error:
                 self._failure, self.recording = error, False
-            # A rate that this machine cannot reach shows in the count, and does not stretch the run.
-            if turn >= turns or elapsed > duration + 1:
+            if turn >= turns or elapsed > duration + OVERRUN_SECONDS_MAX:
                 self.recording = False
             if self.recording:
                 self._loop.call_later(TICK_SECONDS if turn >= elapsed * turns_per_second else 0, tick)
