@@ -85,16 +85,14 @@ def _from_file(file: BinaryIO) -> list[Sample]:
 
 def _from_stack(topic_filter: str | None, reading_type: str | None) -> list[Sample]:
     # Imported here, so that working from a file does not wait for PostgreSQL's driver to load.
-    from dropless.context import database, stack_settings
     from dropless.commands.mapping_samples import waiting_samples
+    from dropless.context import database, stack_settings
 
     with database(stack_settings()) as connection:
         if samples := waiting_samples(connection, "unmapped", topic_filter, reading_type):
             return samples
         if samples := waiting_samples(connection, "outside_contract", topic_filter, reading_type):
-            note(
-                "These messages are dead letters. After applying the mapping, run: dropless dead-letters redrive"
-            )
+            note("These are dead letters. After applying the mapping, run: dropless dead-letters redrive")
         return samples
 
 

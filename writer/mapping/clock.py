@@ -13,7 +13,7 @@ from writer.mapping.model import TimeSpec
 from writer.mapping.outcome import BAD_TIME
 from writer.mapping.sources import Sources
 from writer.mapping.texts import brief
-from writer.mapping.times import EPOCH, NANOSECONDS_IN, read_time
+from writer.mapping.times import EPOCH, NANOSECONDS_IN, UTC_SUFFIX, read_time
 from writer.mapping.tree import Slots
 
 _OFFSET = re.compile(r"(?:UTC)?([-+])([01]?[0-9])(?::?([0-5][0-9]))?", re.I)
@@ -47,7 +47,7 @@ class Clock:
         self._form = _checked_form(spec.format)
         self._zone, self._zones = zone, zones
         self._field = ", ".join(spec.path or spec.plus)
-        local = spec.format.lower() == "auto" or ("%" in spec.format and "%z" not in spec.format)
+        local = spec.format.lower() == "auto" or lacks_offset(spec.format)
         self.needs_zone = local and bool(spec.path) and zone is None
 
     def read(self, slots: Slots, device: str, sensor: str | None, draft: Draft) -> int | None:
@@ -70,6 +70,10 @@ class Clock:
             expected = f"a time in the format {self._form}" if self._form else "ISO 8601 or an epoch"
             raise Refusal(BAD_TIME, f"{brief(value)} is not {expected}", self._field) from None
         return time if time is not None and draft.earliest <= time <= draft.latest else None
+
+
+def lacks_offset(form: str) -> bool:
+    return "%" in form and "%z" not in form and ("%Z" in form or not UTC_SUFFIX.search(form))
 
 
 def _checked_form(form: str) -> str | None:

@@ -18,10 +18,14 @@ class Select(NamedTuple):
 
 
 class Each(Struct, frozen=True):
-    """`*` or `{name}`: every key or element. `[*]`: every element, where a lone object is a list of one."""
+    """A repeated part.
+
+    `*` or `{name}` is every key or element. `[*]` is every element, where a lone object is a list of one.
+    `[zip]` is every position of an object's arrays, which lie side by side.
+    """
 
     name: str | None = None
-    lists_only: bool = False
+    brackets: str | None = None
 
 
 Key = str | int | Select
@@ -43,7 +47,7 @@ _BARE = r'[^.\[\]{}"*]+'
 _START = re.compile(r"(?:(\$)|(\^+)|@)(?=$|[.\[])")
 _STEP = re.compile(
     rf"""(?:^|\.) (?: (?P<key>{_QUOTED}|{_BARE}) | (?P<star>\*) | \{{(?P<named>\w+)\}} )
-    | \[ (?: (?P<index>[0-9]{{1,6}}) | (?P<elements>\*) | (?P<bracketed>{_QUOTED})
+    | \[ (?: (?P<index>[0-9]{{1,6}}) | (?P<elements>\*|zip) | (?P<bracketed>{_QUOTED})
            | (?P<field>{_QUOTED}|[^\]="]+) = (?P<value>{_QUOTED}|[^\]"]+) ) \]""",
     re.VERBOSE,
 )
@@ -66,7 +70,9 @@ def parse_steps(text: str, position: int = 0) -> list[Key | Each]:
         elif match["field"]:
             steps.append(Select(_unquoted(match["field"]), _unquoted(match["value"])))
         else:
-            steps.append(Each(match["named"], lists_only=bool(match["elements"])))
+            steps.append(
+                Each(match["named"] or ("index" if match["elements"] == "zip" else None), match["elements"])
+            )
     return steps
 
 

@@ -85,10 +85,17 @@ def _elements(level: Level, slots: Slots) -> Iterable[tuple[Key, Any]]:
         return [(index, item) for index, item in enumerate(value) if item is not None]
     if value is None:
         return ()
-    if level.each.lists_only:
+    if level.each.brackets == "*":
         return [(0, value)]
     named = level.holder.children  # These belong to the parent.
-    return [(key, item) for key, item in value.items() if key not in named and item is not None]
+    items = [(key, item) for key, item in value.items() if key not in named and item is not None]
+    if level.each.brackets is None:
+        return items
+    zipped: dict[Key, dict[Key, Any]] = {}
+    for key, array in items:
+        for index, item in enumerate(array if type(array) is list else [array]):
+            zipped.setdefault(index, {})[key] = item
+    return zipped.items()
 
 
 def _blank_row(shape: Shape, slots: Slots, line: int, draft: Draft) -> Row:

@@ -57,7 +57,7 @@ class Sources:
         holder = above.root.below(keys)
         holder.container = self.new_slot()
         path = spell(keys, above.path)
-        path += "[*]" if each.lists_only else ".*" if path else "*"
+        path += f"[{each.brackets}]" if each.brackets else ".*" if path else "*"
         self.levels.append(Level(path, each, holder, self.new_slot()))
 
     def new_slot(self) -> int:

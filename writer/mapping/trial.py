@@ -16,7 +16,7 @@ from writer.mapping.outcome import MEASUREMENTS, UNMAPPED, Row
 from writer.mapping.samples import Sample
 from writer.mapping.times import EPOCH, MICROSECOND, microseconds, read_time
 
-# For a sample with no arrival time: after the dates that unset clocks start from, and before 32 bits overflow.
+# With no arrival time to go by: after the dates that unset clocks start from, and before 32 bits overflow.
 _BELIEVED = (microseconds(datetime(2002, 1, 1, tzinfo=UTC)), microseconds(datetime(2036, 1, 1, tzinfo=UTC)))
 
 

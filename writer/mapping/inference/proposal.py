@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
+from writer.mapping.clock import lacks_offset
 from writer.mapping.formats import Format
 from writer.mapping.inference.kinds import Kind, is_query
 from writer.mapping.inference.structure import Layer, find_layers, name_and_value
@@ -14,8 +15,9 @@ from writer.mapping.paths import spell
 
 # Keys that say which unit sent a message. `id` is not one: it may as well number the messages.
 _UNIT_KEYS = (
-    "sensor_id", "device_id", "deviceid", "device_name", "dev_eui", "deveui", "node_id", "station_id", "meter_id",
-    "machine_id", "asset_id", "serial_number", "imei", "mac", "sensor", "device", "node", "station",
+    "sensor_id", "device_id", "deviceid", "device_name", "dev_eui", "deveui", "node_id", "station_id",
+    "meter_id", "machine_id", "asset_id", "serial_number", "imei", "mac", "sensor", "device", "node",
+    "station",
 )  # fmt: skip
 _QUALITY_KEYS = ("q", "quality", "good", "valid")
 
@@ -52,7 +54,11 @@ def propose(kind: Kind) -> Proposal:
     layers = find_layers(kind.documents, may_repeat=kind.format.name == "json")
     if len(layers) > 1:
         steps = (layer.step if layer.step[0] == "[" else "." + layer.step for layer in layers[1:])
-        proposal.set("rows", "".join(steps).removeprefix("."), "one row for each; $. is the whole message")
+        proposal.set(
+            "rows",
+            "".join(steps).removeprefix("."),
+            "a row for each; paths start there, or at the top with $.",
+        )
     proposal.leaves = [*_leaves(layers), *_properties(kind, names)]
     if kind.type is not None:
         own = (("type",), ("timestamp",), ("sensor_id",), ("id",))
@@ -95,8 +101,7 @@ def _path(keys: Keys, depth: int, layers: list[Layer]) -> str:
 def _leaves(layers: list[Layer]) -> Iterator[Leaf]:
     for depth, layer in enumerate(layers):
         if layer.key_name:
-            sample = 0 if layer.key_name == "index" else "a key"
-            yield Leaf(f"{{{layer.key_name}}}", (layer.key_name,), [sample], depth)
+            yield Leaf(f"{{{layer.key_name}}}", (layer.key_name,), layer.keys, depth)
         for keys, values in layer.leaves.items():
             yield Leaf(_path(keys, depth, layers), keys, values, depth)
 
@@ -128,7 +133,7 @@ def _time(proposal: Proposal, kind: Kind) -> None:
         )
     )
     if not found:
-        if kind.type is None:
+        if kind.type is None and kind.format.name != "value":
             proposal.advice.append(
                 'No time was found, so arrival time is used. To name one: time = "its.path"'
             )
@@ -151,7 +156,7 @@ def _time(proposal: Proposal, kind: Kind) -> None:
     path: str | list[str] = paths if len(paths) > 1 else paths[0]
     form = "auto" if "auto" in fits else formats[0]
     proposal.set("time", path if form == "auto" else {"path": path, "format": form})
-    proposal.local_time = form != "instant" and "%z" not in form
+    proposal.local_time = form == "auto" or lacks_offset(form)
     used = [leaf for leaf in proposal.leaves if any(f"{{{leaf.path}}}" in p or leaf.path == p for p in paths)]
     proposal.leaves = [leaf for leaf in proposal.leaves if leaf not in used]
 
@@ -176,7 +181,7 @@ def _names(proposal: Proposal, kind: Kind, names: dict[int, str], layers: list[L
         if own_login or (position == 1 and kind.levels[0] in ("devices", "outbox")):
             parts.remove("unit")
     in_payload = [leaf.path for leaf in _unit_leaves(proposal.leaves, kind, named_by_topic=bool(parts))]
-    in_payload += [layer.key_name for layer in layers if layer.key_name and layer.key_name != "index"]
+    in_payload += [layer.key_name for layer in layers if layer.key_name and layer.key_name.startswith("part")]
     last = {leaf.keys: leaf for leaf in proposal.leaves if leaf.depth == len(layers) - 1}
     pair = name_and_value(layers[-1].elements) if kind.type is None or len(layers) > 1 else None
     if pair and (pair[0],) in last and (len(layers) > 1 or last[pair[0],].name != "id"):

@@ -15,6 +15,7 @@ _SENML_VALUES = {"v", "vs", "vb", "vd", "s"}
 _SENML_LABELS = _SENML_VALUES | {"bn", "bt", "bu", "bv", "bs", "bver", "n", "u", "t", "ut"}
 _COMMA_NUMBER = re.compile(r"[-+]?[0-9]+,[0-9]+(?: ?[^0-9,]{1,5})?")
 _KEY = r"[^\W\d][\w.%/-]{0,60}"
+_COLON_NUMBERS = re.compile(r"[0-9.]{3,}(?::[-0-9.]+)+")  # Not a clock.
 _BRACKETED_LOG = re.compile(r"\[[A-Za-z]{1,10}\]")
 
 
@@ -55,10 +56,15 @@ def _is_senml(pack: Any) -> bool:
 
 def _pairs(text: str, lines: list[str]) -> Format | None:
     for assign in "=:":
-        if not re.match(rf"{_KEY} ?{assign}(?!//)", text) or re.fullmatch(r"[\w+/]+=+|[0-9A-Fa-f:]+", text):
+        if not re.match(rf"{_KEY}(?:,\w+)? ?{assign}(?!//)", text) or re.fullmatch(
+            r"[\w+/]+=+|[0-9A-Fa-f:]+", text
+        ):
             continue
         for separator in "&;|,\t ":
-            if any(re.search(rf"{re.escape(separator)} *{_KEY} ?{assign}", line) for line in lines):
+            if any(
+                re.search(rf"{re.escape(separator)} *{_KEY} ?{assign}", ln.partition(assign)[2])
+                for ln in lines
+            ):
                 # Left open, the separator tells a decimal comma from one between pairs.
                 spaced = " " in text and separator != " "
                 exact = separator in "&;|\t" or spaced or f"{assign} " in text
@@ -69,6 +75,8 @@ def _pairs(text: str, lines: list[str]) -> Format | None:
 
 
 def _table(lines: list[str]) -> Format | None:
+    if all(_COLON_NUMBERS.fullmatch(line) for line in lines):
+        return Format("delimited", separator=":")
     for separator in "\t;|, ":
         rows = [[cell.strip() for cell in line.split(separator) if cell.strip()] for line in lines]
         numeric = [sum(bool(re.match(r'"?[-+]?\.?[0-9]', cell)) for cell in row) for row in rows]

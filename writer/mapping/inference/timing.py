@@ -14,10 +14,15 @@ _SURELY = frozenset(
 )
 _PERHAPS = re.compile("time|date|stamp|epoch|utc|unix|clock|zeit|(^|_)(ts|tm|dt|at|when|seen|updated)(_|$)")
 _ANOTHER = re.compile(
-    "start|since|boot|expir|next|(^|_)end|sunrise|sunset|uptime|install|build|until|reset|calib|manufact|valid|due"
+    "start|since|boot|expir|next|(^|_)end|sunrise|sunset|uptime|install|build|until|reset|calib|manufact|valid"
+    "|(^|_)due|run_?time|life|timeout|timer|duration|elapsed|total|offset|regist|target"
+    "|last_(?!seen|updat|chang|report|read|meas|time)"
 )
 _EPOCHS = range(10**15, 2**31 * 10**6)  # From 2001 to 2038, in microseconds.
-_DATE_AND_TIME = re.compile(r"[0-9]{4}[-/.][0-9]{2}[-/.][0-9]{2}[T _][0-9]{2}:[0-9]{2}|[0-9]{8}T[0-9]{6}")
+_RECENT_EPOCHS = range(1_600_000_000 * 10**6, 2_000_000_000 * 10**6)  # For a name that says less.
+_DATE_AND_TIME = re.compile(
+    r"[0-9]{4}[-/.][0-9]{2}[-/.][0-9]{2}[T _][0-9]{2}:[0-9]{2}|[0-9]{8}T[0-9]{6}|\w{3}, [0-9]"
+)
 CLOCK = re.compile(r"[0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?")
 DATE = re.compile(r"[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{2,4}")
 
@@ -36,7 +41,7 @@ _NUMERIC_FORMATS = [
     date + gap + clock for date in _DATES for gap in (" ", "T", ",", ", ") for clock in _CLOCKS
 ]
 _OTHER_FORMATS = (
-    "%Y%m%d%H%M%S", "%a, %d %b %Y %H:%M:%S %z", "%a, %d %b %Y %H:%M:%S GMT", "%a %b %d %H:%M:%S %Y",
+    "%Y%m%d%H%M%S", "%a %b %d %H:%M:%S %Y",
     "%d %b %Y %H:%M:%S", "%d-%b-%Y %H:%M:%S", "%b %d %Y %H:%M:%S", "%b %d, %Y %H:%M:%S",
 )  # fmt: skip
 
@@ -56,20 +61,21 @@ def is_time(keys: Keys, values: Sequence[Any]) -> bool:
 def time_formats(keys: Keys, values: Sequence[Any]) -> list[str]:
     """Every format that fits all the values. More than one means that the date is ambiguous."""
     given = [value for value in values if value not in (None, "", 0)]
-    if not given or not all(type(value) in (str, int, float) for value in given):
+    if not given or not all(type(value) in (str, int, float, dict) for value in given):
         return []
-    texts = list(dict.fromkeys(as_text(value).strip() for value in given))
+    texts = [as_text(value).strip() for value in given]
     # A large number is an epoch only if its name, or its having none, allows that.
     numbers_count = rank(keys) in (0, 1) or type(keys[-1]) is int
+    epochs = _EPOCHS if rank(keys) == 0 else _RECENT_EPOCHS
     local = believable = False
-    for text in texts:
+    for value, text in zip(given, texts, strict=True):
         dated = _DATE_AND_TIME.match(text) is not None
         try:
-            time = read_time(text, None, 0)
+            time = read_time(value, None, 0)
         except ValueError:
             break
         local |= time is None
-        believable |= dated or (numbers_count and time is not None and time in _EPOCHS)
+        believable |= dated or (numbers_count and time is not None and time in epochs)
     else:
         if believable:
             return ["auto" if local else "instant"]

@@ -9,11 +9,11 @@ from writer.mapping.inference.words import Keys, words_of
 
 Options = dict[str, Any]  # A field's keys in the mapping. An or_text of True awaits its column's name.
 
-_LABELS = frozenset(
-    ("id", "uid", "uuid", "serial", "sn", "imei", "imsi", "iccid", "eui", "mac", "addr", "address", "code",
-     "version", "ver", "fw", "firmware", "batch", "lot", "zip", "phone", "tid", "name", "model", "hex", "data",
-     "payload", "raw", "barcode", "mmsi")
-)  # fmt: skip
+_LABELS = frozenset((
+    "id", "uid", "uuid", "serial", "sn", "imei", "imsi", "iccid", "eui", "mac", "addr", "address", "code",
+    "version", "ver", "fw", "firmware", "batch", "lot", "zip", "phone", "tid", "name", "model", "hex",
+    "data", "payload", "raw", "barcode", "mmsi",
+))  # fmt: skip
 _WITH_UNIT = re.compile(
     r"([-+]?[0-9][0-9.,]*) ?(°[CF]?|%(?:RH)?|[mk]?[VAW]|[kM]?Wh|k?VA|k?Hz|[hkM]?Pa|m?bar|psi|dBm?|pp[mb]|lu?x"
     r"|[mck]?m|m?s|k?g|m/s|km/h|rpm|m[3³]|[lL](?:/min|/h)?|[CF])"
@@ -29,6 +29,8 @@ def field_options(keys: Keys, values: Sequence[Any]) -> tuple[list[Options], str
     label = bool(keys) and bool(_LABELS & set(words_of(keys[-1])[-1:]))
     if not given:
         return [{"or_text": True}], "no sample has a value, so its type is open"
+    if any(type(value) is dict for value in given):
+        return [{"type": "text"}], None
     if not texts and not numbers:
         return [{"type": "boolean"}], None
     big = any(type(number) is int and abs(number) > 2**53 for number in numbers)
@@ -68,7 +70,7 @@ def _is_number(text: str, decimal: str | None, unit: str | None) -> bool:
         number = read_number(text, decimal, unit)
     except ValueError:
         return False
-    return number is None or abs(number) < 1e300
+    return number is None or -1e300 < number < 1e300
 
 
 def _parts(texts: list[str]) -> tuple[str, int] | None:

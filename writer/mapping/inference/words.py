@@ -14,14 +14,14 @@ Keys = tuple[Key, ...]
 _SQL_WORDS = frozenset(
     re.findall(
         r"\w+",
-        """all analyse analyze and any array as asc asymmetric authorization binary both case cast check collate
-        collation column concurrently constraint create cross current_date current_role current_schema
-        current_time current_timestamp current_user default deferrable desc distinct do else end except false
-        fetch for foreign freeze from full grant group having ilike in initially inner intersect into is isnull
-        join lateral leading left like limit localtime localtimestamp natural not notnull null offset on only or
-        order outer overlaps placing primary references returning right select session_user similar some
-        symmetric system_user table tablesample then to trailing true union unique user using variadic verbose
-        when where window with""",
+        """all analyse analyze and any array as asc asymmetric authorization binary both case cast check
+        collate collation column concurrently constraint create cross current_date current_role
+        current_schema current_time current_timestamp current_user default deferrable desc distinct do
+        else end except false fetch for foreign freeze from full grant group having ilike in initially
+        inner intersect into is isnull join lateral leading left like limit localtime localtimestamp
+        natural not notnull null offset on only or order outer overlaps placing primary references
+        returning right select session_user similar some symmetric system_user table tablesample then to
+        trailing true union unique user using variadic verbose when where window with""",
     )
 )
 _SAYS_LITTLE = frozenset(
@@ -51,8 +51,8 @@ def column_names(keys: Keys, others: Iterable[Keys]) -> Iterator[str]:
         name = f"field_{name}"
     if name in _SQL_WORDS or name in RESERVED_COLUMNS:
         name += "_value"
-    if len(name) > 52:  # Long keys tend to differ at their ends.
-        name = f"{name[:25].rstrip('_')}_{name[-26:].lstrip('_')}"
+    while len(name) > 52:  # Long keys tend to differ at their ends. Suffixes need the rest of the 63.
+        name = name.partition("_")[2] if re.match("[^_]*_[a-z]", name) else f"x{name[-51:]}"
     yield name
     yield from (f"{name}_{number}" for number in count(2))
 
