@@ -22,6 +22,7 @@ POLL_SECONDS = 2  # Notifications are the quick way. This also shows that the fo
 LIVE_WAIT_SECONDS = 30  # Mosquitto needs seconds to reload under tens of thousands of connections.
 SILENT_WAIT_SECONDS = 3  # Long enough for a follower to reconnect after PostgreSQL's outage.
 FIRST_READ_SECONDS = 5
+SETTLE_SECONDS_PER_LOGIN = 0.003  # Rotations end in batches, since each reload pauses the whole fleet.
 DETAIL_CHARS_MAX = 300
 
 Chores = Callable[[Connection, bool], None]
@@ -38,6 +39,7 @@ class Follower:
         self._lock = threading.Lock()
         self._events: dict[tuple[str, str], tuple[str, datetime]] = {}
         self._used: set[str] = set()
+        self._settle_at = 0.0
         self._adopt(load_saved(self._file))
         self.enforced: Snapshot | None = None
         """The owner sets this to `snapshot`, once that is in force."""
@@ -135,9 +137,10 @@ class Follower:
     def _write_notes(self, connection: Connection, settled: set[str]) -> None:
         with self._lock:
             used, events = self._used - settled, dict(self._events)
-        if used:
+        if used and time.monotonic() >= self._settle_at:
             revoke_replaced_logins(connection, used)
             settled |= used
+            self._settle_at = time.monotonic() + len(self.logins) * SETTLE_SECONDS_PER_LOGIN
         if events:
             rows = [key + value for key, value in events.items()]
             columns = map(list, zip(*rows, strict=True))

@@ -103,7 +103,8 @@ RETURNING (SELECT number FROM registry.version);
 DELETE FROM registry.followers WHERE seen_at < now() - interval '1 day' OR (kind, name) = (%s, %s);
 
 -- name: followers
-SELECT kind, name, version, seen_at > now() - interval '10 seconds' FROM registry.followers ORDER BY 1, 2;
+SELECT kind, name, version, seen_at > now() - interval '10 seconds' FROM registry.followers
+WHERE seen_at > now() - interval '1 day' ORDER BY 1, 2;
 
 -- name: record_events
 INSERT INTO registry.events AS e (follower, device, kind, detail, at)

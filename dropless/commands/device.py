@@ -1,6 +1,5 @@
 """dropless device: the fleet's identities."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -10,30 +9,10 @@ from broker.device_csv import read_devices
 from core import registry
 from core.registry import NewDevice
 from dropless.commands.device_check import check
-from dropless.context import database, stack_settings
+from dropless.commands.device_options import grant_options, label_option, managed_settings
+from dropless.context import database
 from dropless.options import folder_option, json_option
 from dropless.printing import note, print_json, print_table
-
-Command = Callable[..., None]
-
-
-def _labels(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    for pair in pairs:
-        if "=" not in pair:
-            raise click.BadParameter(f"{pair!r} is not KEY=VALUE, as in site=12")
-    return {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in pairs)}
-
-
-label_option = click.option(
-    "--label", "labels", multiple=True, metavar="KEY=VALUE", callback=_labels, help="A label, as in site=12."
-)
-
-
-def grant_options(command: Command) -> Command:
-    for action in ("subscribe", "publish"):
-        summary = f"Let it {action} on a vendor's topics. {{device}} stands for its name."
-        command = click.option(f"--{action}", multiple=True, metavar="FILTER", help=summary)(command)
-    return command
 
 
 @click.group(commands=[check])
@@ -72,7 +51,7 @@ def add(
         NewDevice(one.name, {**labels, **one.labels}, [*publish, *one.publish], [*subscribe, *one.subscribe])
         for one in [*map(NewDevice, names), *(read_devices(table) if table else [])]
     ]
-    settings = stack_settings()
+    settings = managed_settings()
     with database(settings) as connection:
         documents = devices.add_devices(settings, connection, wanted)
     _print_credentials(documents, as_json, alone=len(names) == 1 and table is None)
@@ -84,8 +63,7 @@ def add(
 @folder_option
 def list_(labels: dict[str, str], as_json: bool) -> None:
     """List the devices, or those with the given labels."""
-    settings = stack_settings()
-    devices.require_managed_broker(settings)
+    settings = managed_settings()
     with database(settings) as connection:
         rows = registry.list_devices(connection, labels)
     if as_json:
@@ -118,8 +96,7 @@ def edit(
     labels: dict[str, str],
 ) -> None:
     """Change a device's grants and labels. A label with no value is removed."""
-    settings = stack_settings()
-    devices.require_managed_broker(settings)
+    settings = managed_settings()
     with database(settings) as connection:
         registry.change_device(connection, NewDevice(name, labels, publish, subscribe), withdraw)
         devices.require_in_force(connection)
@@ -132,7 +109,7 @@ def edit(
 @folder_option
 def rotate(names: tuple[str, ...], as_json: bool) -> None:
     """Issue a new login. The old one works until the new one is first used."""
-    settings = stack_settings()
+    settings = managed_settings()
     with database(settings) as connection:
         documents = devices.rotate_devices(settings, connection, names)
     _print_credentials(documents, as_json, alone=len(names) == 1)
@@ -144,7 +121,7 @@ def rotate(names: tuple[str, ...], as_json: bool) -> None:
 @folder_option
 def revoke(names: tuple[str, ...], as_json: bool) -> None:
     """Cut devices off, on every broker and on HTTP. Their readings stay."""
-    settings = stack_settings()
+    settings = managed_settings()
     with database(settings) as connection:
         devices.revoke_devices(settings, connection, names)
     if as_json:

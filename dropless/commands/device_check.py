@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from dropless.context import database, stack_settings
+from dropless.commands.device_options import managed_settings
+from dropless.context import database
 from dropless.options import folder_option, json_option
 from dropless.printing import note, print_json, print_table, shown
 
@@ -33,10 +34,8 @@ def check(name: str, watch: float, timeout: float, as_json: bool) -> None:
     """Say why nothing is arriving. Exits 1 if the device is revoked, or a hop fails."""
     # Kafka's clients take a while to import, and no other device command needs them.
     from broker.checking import check_device
-    from broker.devices import require_managed_broker
 
-    settings = stack_settings()
-    require_managed_broker(settings)
+    settings = managed_settings()
     if watch:
         note(f"Watching for {watch:g} s. Make the device publish now.")
     with database(settings) as connection:

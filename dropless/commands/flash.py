@@ -6,8 +6,8 @@ import click
 
 from broker import flashing
 from core.registry import NewDevice
-from dropless.commands.device import label_option
-from dropless.context import database, stack_settings
+from dropless.commands.device_options import label_option, managed_settings
+from dropless.context import database
 from dropless.options import folder_option, json_option
 from dropless.printing import note, print_json
 
@@ -23,7 +23,7 @@ def flash(name: str, target: Path, labels: dict[str, str], as_json: bool) -> Non
 
     A new name is added. An existing one gets a second login, and its first keeps working.
     """
-    settings = stack_settings()
+    settings = managed_settings()
     with database(settings) as connection:
         document = flashing.flash(settings, connection, NewDevice(name, labels), target)
     if as_json:

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from broker import commands
-from broker.devices import require_managed_broker
-from dropless.context import database, stack_settings
+from dropless.commands.device_options import managed_settings
+from dropless.context import database
 from dropless.options import folder_option, json_option
 from dropless.printing import print_json, print_table
 
@@ -46,8 +46,7 @@ def send(
     """Queue a command for a device. It is resent until the device acknowledges it, or it expires."""
     if listing == (command is not None):
         raise click.UsageError("give DEVICE and JSON, or --list")
-    settings = stack_settings()
-    require_managed_broker(settings)
+    settings = managed_settings()
     with database(settings) as connection:
         if device is None or command is None:
             rows = commands.list_commands(connection, device)

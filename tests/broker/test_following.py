@@ -1,0 +1,99 @@
+import os
+import shutil
+import subprocess
+import threading
+from contextlib import contextmanager
+
+from prometheus_client import CollectorRegistry
+
+from broker.mosquitto import prepare
+from broker.service import Broker
+from core.registry import NewDevice
+from stack.folder import init_folder
+from tests.support.fleet import READING, add, can_connect, connected, post, values
+
+TABLES = ("devices", "logins", "grants")
+
+
+def test_a_database_that_went_back_undoes_no_revocation_and_loses_no_device(stack):
+    [revoked] = add(stack, NewDevice("back-revoked", publish=["back/old"]))
+    version = stack.value("SELECT number FROM registry.version")
+    stack.cli("device", "revoke", "back-revoked")
+    [added] = add(stack, NewDevice("back-added", {"site": "9"}, publish=["back/old"]))
+
+    def rows():
+        return [stack.sql(f"SELECT t::text FROM registry.{table} t ORDER BY 1") for table in TABLES]
+
+    before = rows()
+    stack.sql(
+        f"""DELETE FROM registry.logins WHERE device = 'back-added';
+        DELETE FROM registry.grants WHERE device = 'back-added';
+        DELETE FROM registry.devices WHERE name = 'back-added';
+        UPDATE registry.logins SET revoked_at = NULL WHERE device = 'back-revoked';
+        UPDATE registry.grants SET valid_until = NULL WHERE device = 'back-revoked';
+        UPDATE registry.devices SET revoked_at = NULL WHERE name = 'back-revoked';
+        UPDATE registry.version SET number = {version}"""
+    )
+    stack.wait_until(lambda: rows() == before)
+    assert can_connect(added)
+    assert not can_connect(revoked)
+    assert post(revoked, []).status_code == 401
+
+
+def test_logins_work_after_restarts_while_postgres_is_down(stack):
+    login, revoked = add(stack, "back-offline", "back-offline-revoked")
+    stack.cli("device", "revoke", revoked["device"])
+    with stack.held("postgres"):
+        stack.kill("mosquitto")
+        stack.kill("ingest")
+        assert can_connect(login)
+        assert not can_connect(revoked)
+        assert post(login, [READING]).status_code == 200
+        assert post(revoked, [READING]).status_code == 401
+    assert values(stack, "back-offline") == [21.5]
+
+
+@contextmanager
+def broker_service(stack, settings):
+    stop, service = threading.Event(), Broker(settings, CollectorRegistry())
+    thread = threading.Thread(target=service.run, args=[stop])
+    thread.start()
+    try:
+        stack.wait_until(lambda: service.health()["ok"])
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+@contextmanager
+def second_mosquitto(stack, folder):
+    settings = init_folder(folder, {"broker.name": "second"}, free_ports=True)
+    settings = settings.model_copy(update={"postgres": stack.settings.postgres})
+    home, user = settings.data_folder("mosquitto"), "mosquitto" if os.geteuid() == 0 else None
+    home.mkdir(parents=True, exist_ok=True)
+    if user:
+        shutil.chown(home, user)
+    program = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
+    with subprocess.Popen([program, *prepare(settings)], cwd=home, user=user) as process:
+        try:
+            yield settings
+        finally:
+            process.kill()
+            stack.sql("DELETE FROM registry.followers WHERE name = 'second'")
+
+
+def test_a_revocation_reaches_every_broker_or_says_which_it_has_not(stack, tmp_path):
+    with second_mosquitto(stack, tmp_path) as settings:
+        with broker_service(stack, settings):
+            first, late = (one | {"port": settings.mqtt.port} for one in add(stack, "two-a", "two-b"))
+            with connected(first) as device:
+                stack.cli("device", "revoke", "two-a")
+                assert not can_connect(first)
+                assert device.cut.wait(60)
+        stack.sql("UPDATE registry.followers SET seen_at = now() - interval '1 hour' WHERE name = 'second'")
+        done = stack.cli("device", "revoke", "two-b", check=False)
+        assert done.returncode == 1
+        assert "not yet in force on broker second" in done.stderr
+        with broker_service(stack, settings):
+            assert not can_connect(late)
