@@ -10,7 +10,7 @@ from psycopg.rows import dict_row
 
 from core import DroplessError
 from core.postgres import Connection, load_queries
-from core.registry.changes import require_active
+from core.registry.changes import require_active, require_known
 
 SQL = load_queries(__package__, "commands.sql")
 
@@ -50,6 +50,7 @@ def list_commands(
     connection: Connection, device: str | None = None, command_id: str | None = None, limit: int = 1000
 ) -> list[dict[str, Any]]:
     """The latest ones, oldest first."""
+    require_known(connection, [] if device is None else [device])
     selection = {"device": device, "id": command_id, "limit": limit}
     rows = connection.cursor(row_factory=dict_row).execute(SQL["list"], selection)
     return [row | {"command": msgspec.Raw(row["command"])} for row in rows]

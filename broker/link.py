@@ -1,4 +1,4 @@
-"""A connection to the managed Mosquitto, on loopback."""
+"""A connection to the managed Mosquitto, on the port that the bridge uses."""
 
 import socket
 import threading
@@ -26,7 +26,7 @@ class Link:
         self.connections = 0
         self.refusal: str | None = None
         self._listen = listen
-        self._port = settings.mqtt.port
+        self._address = (settings.mqtt.host, settings.mqtt.port)
         self._answered = threading.Condition()
         self._answers: dict[int, ReasonCode] | None = None
         self._client = client = Client(
@@ -42,9 +42,7 @@ class Link:
     def __enter__(self) -> "Link":
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.SessionExpiryInterval = SESSION_SECONDS if self._listen else 0
-        self._client.connect_async(
-            "127.0.0.1", self._port, clean_start=not self._listen, properties=properties
-        )
+        self._client.connect_async(*self._address, clean_start=not self._listen, properties=properties)
         self._client.loop_start()
         return self
 

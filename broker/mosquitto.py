@@ -77,7 +77,7 @@ def _config(settings: Settings, verbose: bool) -> str:
     text = _CONFIG.format(broker=settings.broker, packet_bytes=MQTT_PACKET_BYTES_MAX, pid_file=PID_FILE)
     if verbose:
         text += "log_type debug\n"
-    text += _LISTENER.format(mqtt.port, "127.0.0.1")
+    text += _LISTENER.format(mqtt.port, mqtt.host if mqtt.host == "127.0.0.1" else "0.0.0.0")
     if settings.network.host:
         text += _LISTENER.format(mqtt.tls_port, address) + _TLS
     if mqtt.allow_plaintext:

@@ -114,7 +114,10 @@ class _Probe:
 def _verify_tls(settings: Settings, host: str, timeout: float) -> Hop:
     """As a device would, but from this machine, which may be unable to reach its own public address."""
     listening = settings.network.listen_address
-    address = ({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(listening, listening), settings.mqtt.tls_port)
+    address = (
+        settings.mqtt.host if listening == "0.0.0.0" else "::1" if listening == "::" else listening,
+        settings.mqtt.tls_port,
+    )
     context = ssl.create_default_context(cadata=ca_pem(settings))
     try:
         with (

@@ -1,6 +1,7 @@
 """Changes to the registry. Each is one transaction that also raises the version."""
 
 import json
+import re
 import secrets
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -23,6 +24,7 @@ SQL = load_queries(__package__, "queries.sql")
 
 LABEL_CHARS_MAX = 200
 DEVICE_PLACEHOLDER = "{device}"
+_UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 
 
 class NewDevice(Struct, frozen=True):
@@ -46,10 +48,10 @@ class NewDevice(Struct, frozen=True):
                 hint="use up to 64 ASCII letters, digits and _ . -, and do not begin with . or -",
             )
         for key, value in self.labels.items():
-            if not key or "\0" in key + value or max(len(key), len(value)) > LABEL_CHARS_MAX:
+            if not key or _UNSTORABLE.search(key + value) or max(len(key), len(value)) > LABEL_CHARS_MAX:
                 raise DroplessError(
                     f"{self.name}: the label {key[:40]!r}={value[:40]!r} cannot be stored",
-                    hint=f"give it a key, and keep the key and the value to {LABEL_CHARS_MAX} characters",
+                    hint=f"give it a key, and keep the key and the value to {LABEL_CHARS_MAX} characters of UTF-8",
                 )
         for _, _, topic_filter in self.grants():
             check_grant(topic_filter)

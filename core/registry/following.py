@@ -40,6 +40,7 @@ class Follower:
         self._events: dict[tuple[str, str], tuple[str, datetime]] = {}
         self._used: set[str] = set()
         self._settle_at = 0.0
+        self._save_problem: str | None = None
         self._adopt(load_saved(self._file))
         self.enforced: Snapshot | None = None
         """The owner sets this to `snapshot`, once that is in force."""
@@ -83,7 +84,7 @@ class Follower:
             try:
                 with connect(self._settings) as connection:
                     self._follow(connection, stop, chores)
-            except (psycopg.Error, OSError) as error:
+            except psycopg.Error as error:
                 problem = f"cannot follow the registry: {str(error).splitlines()[0]}"
                 if problem != self.problem:
                     log.warning("%s; the saved copy stays in force", problem)
@@ -108,7 +109,9 @@ class Follower:
                 reported, poll_at = enforced, time.monotonic() + POLL_SECONDS
                 if latest != self.snapshot.version:
                     self._read(connection)
-                self.problem = None
+                elif self._save_problem:
+                    self._save(self.snapshot)
+                self.problem = self._save_problem
                 self._tried.set()
             self._write_notes(connection, settled)
             if chores:
@@ -128,11 +131,17 @@ class Follower:
             put_back(connection, missing)
             current = _read_snapshot(connection)
         if current != self.snapshot:
-            try:
-                save(current, self._file)
-            finally:  # A full disk must not keep a revoked device in.
-                self._adopt(current)
-                self.changed.set()
+            self._save(current)
+            self._adopt(current)
+            self.changed.set()
+
+    def _save(self, snapshot: Snapshot) -> None:
+        """A full disk must not keep a revoked device in, so a failure is only reported, and tried again."""
+        try:
+            save(snapshot, self._file)
+            self._save_problem = None
+        except OSError as error:
+            self._save_problem = f"cannot save {self._file}: {error.strerror}"
 
     def _write_notes(self, connection: Connection, settled: set[str]) -> None:
         with self._lock:

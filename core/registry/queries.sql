@@ -73,11 +73,20 @@ SELECT name, labels, added_at FROM jsonb_populate_recordset(NULL::registry.devic
 ON CONFLICT DO NOTHING;
 
 -- name: put_back_logins
-INSERT INTO registry.logins AS l SELECT * FROM jsonb_populate_recordset(NULL::registry.logins, %s::jsonb)
+-- A revocation also covers what was issued before it, but was missing from the database at the time.
+INSERT INTO registry.logins AS l (username, device, password_hash, replaces, issued_at, revoked_at)
+SELECT username, device, password_hash, replaces, issued_at,
+       coalesce(saved.revoked_at, CASE WHEN issued_at < d.revoked_at THEN d.revoked_at END)
+FROM jsonb_populate_recordset(NULL::registry.logins, %s::jsonb) AS saved
+JOIN registry.devices d ON d.name = saved.device
 ON CONFLICT (username) DO UPDATE SET revoked_at = coalesce(l.revoked_at, excluded.revoked_at);
 
 -- name: put_back_grants
-INSERT INTO registry.grants AS g SELECT * FROM jsonb_populate_recordset(NULL::registry.grants, %s::jsonb)
+INSERT INTO registry.grants AS g (device, action, topic_filter, valid_from, valid_until)
+SELECT device, action, topic_filter, valid_from,
+       coalesce(valid_until, CASE WHEN valid_from < d.revoked_at THEN d.revoked_at END)
+FROM jsonb_populate_recordset(NULL::registry.grants, %s::jsonb) AS saved
+JOIN registry.devices d ON d.name = saved.device
 ON CONFLICT (device, action, topic_filter, valid_from)
 DO UPDATE SET valid_until = coalesce(g.valid_until, excluded.valid_until);
 

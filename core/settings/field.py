@@ -49,6 +49,8 @@ class Mqtt(Section):
     """Topic filters to leave out."""
     ca_file: str | None = None
     """The CA that signed your own broker's certificate, if the system does not trust it."""
+    host: str = Field(default="127.0.0.1", pattern=_HOST)
+    """Where our services reach the managed broker. Only compose changes it, which opens `port` to others."""
     port: Port = 1883
     """The managed broker's port on loopback, without TLS."""
     tls_port: Port = 8883

@@ -53,7 +53,9 @@ def test_a_command_is_resent_until_its_own_device_acknowledges(stack):
         command_id = send(stack, "cmd-resend", "go")
         assert meddler.publish("to/cmd-meddler/acks", command_id)
         expected = {"id": command_id, "command": "go", "expires_at": None}
-        stack.wait_until(lambda: stack.value("SELECT attempts > 1 FROM fleet.commands WHERE id = %s", [command_id]))
+        stack.wait_until(
+            lambda: stack.value("SELECT attempts > 1 FROM fleet.commands WHERE id = %s", [command_id])
+        )
         assert [next_command(device), next_command(device)] == [expected, expected]
         assert states(stack, "cmd-resend") == ["sent"]
         device.publish("to/cmd-resend/acks", command_id)

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry
 
 from broker.mosquitto import prepare
 from broker.service import Broker
-from core.registry import NewDevice
+from core.registry import NewDevice, revoke_devices
 from stack.folder import init_folder
 from tests.support.fleet import READING, add, can_connect, connected, post, values
 
@@ -38,6 +38,16 @@ def test_a_database_that_went_back_undoes_no_revocation_and_loses_no_device(stac
     assert can_connect(added)
     assert not can_connect(revoked)
     assert post(revoked, []).status_code == 401
+
+
+def test_a_login_that_the_database_had_lost_does_not_outlive_its_devices_revocation(stack):
+    add(stack, "back-lost")
+    [lost] = add(stack, "back-lost", again=True)
+    with stack.held("ingest", "broker"), stack.connect() as connection:
+        connection.execute("DELETE FROM registry.logins WHERE username = %s", [lost["username"]])
+        revoke_devices(connection, ["back-lost"])
+    assert not can_connect(lost)
+    assert stack.value("SELECT state FROM fleet.devices WHERE device = 'back-lost'") == "revoked"
 
 
 def test_logins_work_after_restarts_while_postgres_is_down(stack):
