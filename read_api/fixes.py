@@ -2,7 +2,9 @@
 
 import re
 import shlex
-from collections.abc import Container, Iterable
+import zlib
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -79,7 +81,8 @@ def _dead_letter_group(rows: list[Row]) -> DeadLetterGroup:
         only += ["--device", device]
     steps = [Step("See what was sent", command("dead-letters", "show", str(message_id)))]
     if mapping and mapping != _CONTRACT_TABLE:
-        steps.append(Step("Correct the mapping's file, then apply it", _apply(mapping)))
+        steps.append(Step("See the mapping as it is in force", command("mapping", "show", mapping)))
+        steps.append(Step("Correct its file in the stack's folder, then apply it", _apply(mapping)))
         again = "Derive these messages again"
     else:
         again = "Correct the device, or apply a mapping that reads these; then derive them again"
@@ -97,19 +100,32 @@ def _dead_letter_group(rows: list[Row]) -> DeadLetterGroup:
     )
 
 
-def group_unmapped(newest_first: Iterable[Row], mapped_types: Container[object]) -> list[UnmappedGroup]:
+def group_unmapped(
+    newest_first: Iterable[Row], mapped_types: set[str], tables: set[str]
+) -> list[UnmappedGroup]:
     groups: dict[tuple[str, str], list[Row]] = {}
     for received_at, message_id, device, topic, payload in newest_first:
         types = set() if payload is None else _object_types(topic, payload)
-        keys = [("--type", kind) for kind in sorted(types) if kind not in mapped_types]
+        keys = [("--type", kind) for kind in sorted(types - mapped_types or types)]
         for key in keys or [("--topic", topic_filter(topic, device))]:
             groups.setdefault(key, []).append((received_at, message_id, device))
     largest = sorted(groups.items(), key=lambda group: len(group[1]), reverse=True)[:GROUPS_MAX]
-    return [_unmapped_group(option, value, rows) for (option, value), rows in largest]
+    # A device's text must never name the file of another mapping, which the commands would overwrite.
+    uses = Counter([*tables, *(_mapping_name(value) for (_, value), _ in largest)])
+    found = []
+    for (option, value), rows in largest:
+        name = _mapping_name(value)
+        if uses[name] > 1:
+            name += f"_{zlib.crc32((option + value).encode()):08x}"
+        found.append(_unmapped_group(option, value, name, rows))
+    return found
 
 
-def _unmapped_group(option: str, value: str, rows: list[Row]) -> UnmappedGroup:
-    name = "_".join(re.findall(r"[a-z0-9]+", value.lower()))[:40] or "mapping"
+def _mapping_name(text: str) -> str:
+    return "_".join(re.findall(r"[a-z][a-z0-9]*", text.lower()))[:40].rstrip("_") or "mapping"
+
+
+def _unmapped_group(option: str, value: str, name: str, rows: list[Row]) -> UnmappedGroup:
     infer = command("mapping", "infer", option, value)
     return UnmappedGroup(
         topic_filter=value if option == "--topic" else None,

@@ -83,6 +83,8 @@ def message(access: Admitted, message_id: Annotated[int, Path(ge=0, lt=10**18)])
 @routes.get("/dead-letters")
 def dead_letters(access: Admitted, asked: Annotated[DeadLetterQuestion, Query()]) -> Page[DeadLetter]:
     """Readings that broke their mapping or the contract, by arrival time."""
+    if asked.device is not None:
+        chosen_devices(access.reader, Selection(devices=[asked.device]))
     only = stored.DeadLetterFilter(asked.device, asked.reason, asked.mapping)
     rows = stored.dead_letters(access.reader, only, asked.span, **_walking(asked, stored.DEAD_LETTER_KEY))
     return page_in_time(rows, partial(_dead_letter, asked.shown_zone), asked, stored.DEAD_LETTER_KEY)

@@ -20,6 +20,7 @@ from read_api.times import Span, parse_duration
 
 KEY = ("time", "series_id")
 WIDTH_MAX = timedelta(days=31)
+BUCKETS_MAX = 10_000_000  # Of one series in one range. Empty ones take time too.
 EDGES_MAX = 2000  # In one query.
 assert WIDTH_MAX < WINDOW_MAX
 
@@ -83,10 +84,14 @@ def buckets(
 
 def _table_buckets(reader: Reader, table: Table, span: Span, width: timedelta, zone: tzinfo) -> Iterator[Row]:
     left = stored_part(reader, table.view, span)
+    if (left.end - left.start) // width > BUCKETS_MAX:
+        raise DroplessError(
+            f"the range has more than {BUCKETS_MAX:,} buckets", hint="widen them, or shorten the range"
+        )
     series = id_array(table.series_ids)
     # One query reads about a month of one series, or a day of many.
     reach = max(_DAY, WINDOW_MAX / len(table.series_ids))
-    per_query = max(1, min(EDGES_MAX, BATCH_ROWS_MAX // len(table.series_ids), reach // width + 1))
+    per_query = max(1, min(EDGES_MAX, BATCH_ROWS_MAX // len(table.series_ids), reach // width))
     while left.start < left.end:
         edges = list(islice(edges_from(left.start, width, zone), per_query + 1))
         values = {"series": series, "edges": edges, "start": left.start, "end": min(edges[-1], left.end)}

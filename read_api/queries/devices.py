@@ -1,5 +1,6 @@
 """The fleet, and when each device was last heard from, by arrival time."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -15,6 +16,7 @@ from read_api.values import portable
 Liveness = Literal["live", "silent", "never_heard", "revoked"]
 
 _SQL = load_queries(__package__, "devices.sql")
+_WORD = re.compile(r'(?:"[^"]*"|\S)+')  # Quotes keep spaces, as in room="pump house".
 
 
 @dataclass(slots=True)
@@ -49,7 +51,7 @@ def count_devices(reader: Reader, search: Search) -> dict[str, int]:
 
 
 def _matching(name: str, search: Search) -> tuple[sql.Composed, dict[str, object]]:
-    words = search.words.lower().split()
+    words = [word.replace('"', "") for word in _WORD.findall(search.words.lower())]
     values = {"silent_after": search.silent_after, "name": search.name, "labels": parse_labels(search.labels)}
     conditions = [
         sql.SQL(_SQL["has_word"]).format(word=sql.Placeholder(f"word_{n}")) for n in range(len(words))

@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from read_api.database import Reader, Row
 from read_api.fixes import DeadLetterGroup, UnmappedGroup, group_dead_letters, group_unmapped
@@ -35,9 +35,18 @@ def unmapped_groups(reader: Reader) -> Groups[UnmappedGroup]:
     rows = unmapped(reader, batch=_BATCH)
     sample = list(_up_to_bytes(islice(rows, SAMPLE_ROWS_MAX)))
     # One message can hold readings of a mapped type beside those of an unmapped one.
-    sources = reader.rows("SELECT source FROM ingest.tables WHERE source IS NOT NULL")
-    mapped_types = [tomllib.loads(source).get("type") for (source,) in sources]
-    return Groups(group_unmapped(sample, mapped_types), len(sample), next(rows, None) is None)
+    tables = reader.rows("SELECT name, coalesce(source, '') FROM ingest.tables")
+    mapped_types = {kind for _, source in tables for kind in _types_in(tomllib.loads(source))}
+    groups = group_unmapped(sample, mapped_types, {name for name, _ in tables})
+    return Groups(groups, len(sample), next(rows, None) is None)
+
+
+def _types_in(mapping: dict[str, Any]) -> Iterator[str]:
+    keys = {key.lower(): value for key, value in mapping.items()}
+    types = keys.get("type", [])
+    yield from types if isinstance(types, list) else [types]
+    for shape in keys.get("shapes", []):
+        yield from _types_in(shape)
 
 
 def _up_to_bytes(rows: Iterator[Row]) -> Iterator[Row]:

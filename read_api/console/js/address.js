@@ -2,7 +2,10 @@
 
 export function queryString(parameters) {
   const pairs = Object.entries(parameters).flatMap(([name, value]) =>
-    [value].flat().filter((each) => each != null && each !== "").map((each) => [name, each]),
+    [value]
+      .flat()
+      .filter((each) => each != null && each !== "")
+      .map((each) => [name, each]),
   );
   return pairs.length ? `?${new URLSearchParams(pairs)}` : "";
 }

@@ -14,6 +14,14 @@ export function fill(parent, ...children) {
   return parent;
 }
 
+/** Like fill, but a child that would not change is kept, and with it the user's focus and selection. */
+export function update(parent, ...children) {
+  const [before, after] = [[...parent.childNodes], [...h("div", children).childNodes]];
+  if (before.length !== after.length) return fill(parent, after);
+  before.forEach((child, index) => child.isEqualNode(after[index]) || child.replaceWith(after[index]));
+  return parent;
+}
+
 const isPresent = (value) => value != null && value !== false;
 
 function build(selector, rest, create) {

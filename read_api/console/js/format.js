@@ -1,6 +1,9 @@
 import { zone } from "./session.js";
 
-export const SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE, DAY = 24 * HOUR;
+export const SECOND = 1000,
+  MINUTE = 60 * SECOND,
+  HOUR = 60 * MINUTE,
+  DAY = 24 * HOUR;
 export const UNKNOWN = "–";
 
 /** A count, which the API sends as a string if a Number would round it. */
@@ -14,7 +17,11 @@ export const rounded = (value) => (value == null ? null : Number(Number(value).t
 
 export function duration(seconds) {
   if (seconds == null) return UNKNOWN;
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  const [size, unit] = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${Math.max(0, Math.floor(seconds / size))} ${unit}`;
 }
 
@@ -31,7 +38,10 @@ const clocks = new Map();
 export function dateTime(time) {
   const timeZone = zone();
   if (!clocks.has(timeZone)) {
-    clocks.set(timeZone, new Intl.DateTimeFormat("sv-SE", { timeZone, dateStyle: "short", timeStyle: "medium" }));
+    clocks.set(
+      timeZone,
+      new Intl.DateTimeFormat("sv-SE", { timeZone, dateStyle: "short", timeStyle: "medium" }),
+    );
   }
   return clocks.get(timeZone).format(new Date(time));
 }

@@ -33,7 +33,10 @@ function show() {
     link.ariaCurrent = isCurrent ? "page" : null;
     if (isCurrent) document.title = `${parameters.name ?? link.textContent} · dropless`;
   }
-  fill(document.querySelector("main"), later(() => build(parameters, signal)));
+  fill(
+    document.querySelector("main"),
+    later(() => build(parameters, signal)),
+  );
 }
 
 function setUpPreferences() {

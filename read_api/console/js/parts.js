@@ -5,9 +5,14 @@ import { fill, h, icon } from "./dom.js";
 import { words } from "./format.js";
 
 const TONES = {
-  live: "good", complete: "good", typed: "good",
-  silent: "warn", pending: "warn", unmapped: "warn",
-  lost: "bad", dead_letter: "bad",
+  live: "good",
+  complete: "good",
+  typed: "good",
+  silent: "warn",
+  pending: "warn",
+  unmapped: "warn",
+  lost: "bad",
+  dead_letter: "bad",
 };
 
 export const toneOf = (state) => TONES[state] ?? "plain";
@@ -19,12 +24,20 @@ export const heading = (title, subtitle, ...aside) =>
   h(".row.apart", h("div", h("h1", title), h("p.muted", subtitle)), aside);
 
 export const card = (title, aside, ...content) =>
-  h("section.card", { "aria-label": title }, h("header", h("h2", title), h("span.muted.small", aside)), content);
+  h(
+    "section.card",
+    { "aria-label": title },
+    h("header", h("h2", title), h("span.muted.small", aside)),
+    content,
+  );
 
 export const empty = (title, text, ...more) => h(".empty", h("h2", title), h("p.muted", text), more);
 
 export const facts = (pairs) =>
-  h("dl.facts", pairs.filter(Boolean).map(([name, value]) => [h("dt", name), h("dd", value)]));
+  h(
+    "dl.facts",
+    pairs.filter(Boolean).map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 
 export const field = (label, control, classes = "") =>
   h(`label.field.${classes}`, h("span.muted.small", label), control);
@@ -33,13 +46,25 @@ export const iconButton = (name, label, onclick) =>
   h("button.quiet", { type: "button", "aria-label": label, title: label, onclick }, icon(name));
 
 export const labelChips = (labels) =>
-  Object.entries(labels).map((pair) => h("a.chip", { href: address("fleet", { q: pair.join("=") }) }, pair.join("=")));
+  Object.entries(labels).map(([name, value]) => {
+    const q = `${name}=${/\s/.test(value) ? `"${value}"` : value}`;
+    return h("a.chip", { href: address("fleet", { q }) }, `${name}=${value}`);
+  });
 
 export function notice(tone, text, ...more) {
   const [, said, command] = text.match(/^(.*?)(?:; see: (dropless [a-z -]+))?$/s);
   const advice = command && [". See ", h("code", command)];
-  const sentence = h("span", said.replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1)), advice);
-  return h(`.notice.${tone}`, { role: tone === "bad" ? "alert" : "status" }, icon("alert"), h("div", sentence, more));
+  const sentence = h(
+    "span",
+    said.replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1)),
+    advice,
+  );
+  return h(
+    `.notice.${tone}`,
+    { role: tone === "bad" ? "alert" : "status" },
+    icon("alert"),
+    h("div", sentence, more),
+  );
 }
 
 export function failure(error, retry) {
@@ -69,7 +94,11 @@ export function command(text) {
 
 export function segments(label, choices, chosen, choose) {
   const buttons = choices.map(([value, ...text]) =>
-    h("button", { type: "button", "aria-pressed": String(value === chosen), onclick: () => choose(value) }, text),
+    h(
+      "button",
+      { type: "button", "aria-pressed": String(value === chosen), onclick: () => choose(value) },
+      text,
+    ),
   );
   return h(".segments", { role: "group", "aria-label": label }, buttons);
 }
@@ -80,7 +109,12 @@ export function pagedTable(columns, first, fetchPage) {
   const more = h(".more");
   const add = (page) => {
     for (const item of page.items) {
-      body.append(h("tr", columns.map(([, cell, classes = ""]) => h(`td.${classes}`, cell(item)))));
+      body.append(
+        h(
+          "tr",
+          columns.map(([, cell, classes = ""]) => h(`td.${classes}`, cell(item))),
+        ),
+      );
     }
     const next = () => {
       fill(more, h("span.muted", "Loading…"));
@@ -89,6 +123,9 @@ export function pagedTable(columns, first, fetchPage) {
     fill(more, h("button", { onclick: next }, "Show more")).hidden = !page.next;
   };
   add(first);
-  const head = h("tr", columns.map(([title, , classes = ""]) => h(`th.${classes}`, title)));
+  const head = h(
+    "tr",
+    columns.map(([title, , classes = ""]) => h(`th.${classes}`, title)),
+  );
   return [h(".scroller", h("table", h("thead", head), body)), more];
 }

@@ -10,8 +10,13 @@ export function chart({ label, describe, onZoom, onPick }) {
   const [plot, overlay] = [svg("g"), svg("g")];
   const canvas = svg("svg", { "aria-hidden": "true" }, plot, overlay);
   const tooltip = h(".tooltip", { hidden: true, role: "status" });
-  const node = h(".chart", { tabindex: 0, role: "group", "aria-label": label, class: onZoom && "zoomable" }, canvas, tooltip);
-  let data, scales, current, dragStart;
+  const node = h(
+    ".chart",
+    { tabindex: 0, role: "group", "aria-label": label, class: onZoom && "zoomable" },
+    canvas,
+    tooltip,
+  );
+  let data, scales, current, dragStart, picked;
 
   function render() {
     if (!data || !node.clientWidth) return;
@@ -40,12 +45,15 @@ export function chart({ label, describe, onZoom, onPick }) {
     const [x, y] = [pixel(event), event.clientY - node.getBoundingClientRect().top];
     // Height only decides between points at one time.
     const distance = (each) => Math.abs(scales.x(each.time) - x) + Math.abs(scales.y(each.value) - y) / 100;
-    return data.points.reduce((best, each) => (distance(each) < distance(best) ? each : best), data.points[0]);
+    return data.points.reduce(
+      (best, each) => (distance(each) < distance(best) ? each : best),
+      data.points[0],
+    );
   }
 
   node.onpointerdown = (event) => {
     if (!scales || !onZoom || event.button) return;
-    dragStart = pixel(event);
+    [dragStart, picked] = [pixel(event), undefined];
     node.setPointerCapture(event.pointerId);
   };
   node.onpointermove = (event) => {
@@ -58,17 +66,23 @@ export function chart({ label, describe, onZoom, onPick }) {
   node.onpointerup = (event) => {
     if (dragStart == null) return;
     if (isDrag(event)) onZoom(...[dragStart, pixel(event)].sort((a, b) => a - b).map(scales.timeAt));
-    else if (data.points.length) onPick(nearest(event));
+    else picked = nearest(event);
     dragStart = null;
     point(undefined);
   };
-  node.onpointercancel = node.onpointerleave = node.onblur = () => {
-    dragStart = null;
-    point(undefined);
-  };
+  // Not sooner: the click that follows a tap would land on the dialog's backdrop, and close it.
+  node.onclick = () => picked && onPick(picked);
+  node.onpointercancel =
+    node.onpointerleave =
+    node.onblur =
+      () => {
+        dragStart = null;
+        point(undefined);
+      };
   node.onkeydown = (event) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (step && scales) point(current ? (data.points[data.points.indexOf(current) + step] ?? current) : data.points.at(-1));
+    if (step && scales)
+      point(current ? (data.points[data.points.indexOf(current) + step] ?? current) : data.points.at(-1));
     else if (event.key === "Enter" && current) onPick?.(current);
     else return;
     event.preventDefault();

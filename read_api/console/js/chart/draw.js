@@ -3,8 +3,10 @@
 import { svg } from "../dom.js";
 import { timeTicks, valueTicks } from "./scales.js";
 
-const TOP = 10, RIGHT = 10, BOTTOM = 24;
-const DOTS_MAX = 90; // With more points than this, only those that no line reaches get a dot.
+const TOP = 10,
+  RIGHT = 10,
+  BOTTOM = 24;
+const DOT_PIXELS = 8; // With less room for each point, only those that no line reaches get a dot.
 const LABEL_CHARS_MAX = 14;
 
 /** The shapes, and the scales that they were drawn to. */
@@ -17,7 +19,8 @@ export function draw(data, width, height) {
   const [low, high] = [ticks[0].at - margin, ticks.at(-1).at + margin];
   const x = (time) => left + ((Math.max(time, from) - from) / (to - from)) * (right - left);
   const y = (value) => bottom - ((value - low) / (high - low)) * (bottom - TOP);
-  const timeAt = (pixel) => from + ((Math.min(Math.max(pixel, left), right) - left) / (right - left)) * (to - from);
+  const timeAt = (pixel) =>
+    from + ((Math.min(Math.max(pixel, left), right) - left) / (right - left)) * (to - from);
   const times = timeTicks(from, to, Math.max(2, (right - left) / 76)).filter(({ at }) => x(at) < width - 24);
   const isMarked = data.mark >= from && data.mark <= to;
   const shapes = [
@@ -28,7 +31,8 @@ export function draw(data, width, height) {
     times.map(({ at, label }) => svg("text", { x: x(at), y: height - 6, "text-anchor": "middle" }, label)),
     data.barWidth ? bars(data, x, y) : lines(data, x, y),
     isMarked && svg("line.mark", { x1: x(data.mark), x2: x(data.mark), y1: TOP, y2: bottom }),
-    !points.length && svg("text", { x: width / 2, y: height / 2, "text-anchor": "middle" }, "No readings in this range"),
+    !points.length &&
+      svg("text", { x: width / 2, y: height / 2, "text-anchor": "middle" }, "No readings in this range"),
   ];
   return { shapes, x, y, timeAt, top: TOP, bottom };
 }
@@ -55,9 +59,15 @@ function lines({ points, states }, x, y) {
   const at = (point, value) => `${x(point.time).toFixed(1)},${y(value ?? point.value).toFixed(1)}`;
   const step = (point) => `H${x(point.time).toFixed(1)}V${y(point.value).toFixed(1)}`;
   const runs = unbrokenRuns(points);
-  const line = runs.map((run) => `M${at(run[0])}${run.map((p) => (states ? step(p) : `L${at(p)}`)).join("")}`);
-  const band = runs.map((run) => `M${[...run.map((p) => at(p, p.high)), ...run.map((p) => at(p, p.low)).reverse()].join("L")}Z`);
-  const dotted = points.length <= DOTS_MAX ? points : runs.filter((run) => run.length === 1).flat();
+  const line = runs.map(
+    (run) => `M${at(run[0])}${run.map((p) => (states ? step(p) : `L${at(p)}`)).join("")}`,
+  );
+  const band = runs.map(
+    (run) => `M${[...run.map((p) => at(p, p.high)), ...run.map((p) => at(p, p.low)).reverse()].join("L")}Z`,
+  );
+  const isRoomy =
+    points.length > 1 && x(points.at(-1).time) - x(points[0].time) >= DOT_PIXELS * (points.length - 1);
+  const dotted = isRoomy ? points : runs.filter((run) => run.length === 1).flat();
   return [
     points[0]?.low != null && svg("path.band", { d: band.join("") }),
     svg("path.line", { d: line.join("") }),

@@ -48,6 +48,7 @@ export function valueTicks(low, high, { whole = false } = {}) {
 }
 
 function valueLabel(value, step) {
-  const notation = Math.abs(value) >= 1e15 || step < 1e-6 ? "scientific" : step >= 1000 ? "compact" : "standard";
+  const notation =
+    Math.abs(value) >= 1e15 || step < 1e-6 ? "scientific" : step >= 1000 ? "compact" : "standard";
   return (value + 0).toLocaleString("en", { notation, maximumSignificantDigits: 13 });
 }

@@ -2,7 +2,18 @@
 
 import { get } from "../api.js";
 import { fill, h } from "../dom.js";
-import { DAY, counted, dateTime, duration, iso, preciseTime, rounded, seriesName, withUnit } from "../format.js";
+import {
+  DAY,
+  ago,
+  counted,
+  dateTime,
+  duration,
+  iso,
+  preciseTime,
+  rounded,
+  seriesName,
+  withUnit,
+} from "../format.js";
 import { showMessage } from "../message.js";
 import { chart } from "./chart.js";
 import { roundStep } from "./scales.js";
@@ -12,9 +23,15 @@ const BUCKETS_MAX = 400;
 const STATES_MAX = 8; // Text with more values than this is drawn as one row of dots.
 const drawable = (value) => Math.min(Math.max(Number(value), -1e300), 1e300);
 
-/** The columns of a series that get a chart. A measurement has a value or a text, and a boolean has both. */
+/** Whether a series holds one scalar as a value and a text: a measurement, or a field that a mapping's `rest` took. */
+function isScalar({ table, values: { name, value, text, ...others } }) {
+  const isRest = name != null && value !== undefined && text !== undefined;
+  return table === "measurements" || (isRest && Object.values(others).every((other) => other === null));
+}
+
+/** The columns of a series that get a chart. */
 export function chartedColumns(latest, columns) {
-  if (latest.table !== "measurements") return columns;
+  if (!isScalar(latest)) return columns;
   const { value, text } = latest.values;
   if (text === "true" || text === "false") return [{ name: "value", type: "boolean" }];
   return columns.filter(({ name }) => name === (value === null ? "text" : "value"));
@@ -31,12 +48,15 @@ export async function loadSeries(series, { from, to }, signal) {
 }
 
 export function seriesChart(series, column, { onZoom, onError }) {
-  const isMeasurement = series.table === "measurements";
-  const title = isMeasurement ? series.type : column.name;
-  const context = isMeasurement ? series.sensor : seriesName(series);
-  // A measurement's text, where it has one, is exact: "true", or an integer too large for a float.
-  const exact = ({ values }) => (isMeasurement ? (values.text ?? values.value) : values[column.name]);
-  const last = h("span.reading");
+  const scalar = isScalar(series);
+  const [title, context] = !scalar
+    ? [column.name, seriesName(series)]
+    : series.type
+      ? [series.type, series.sensor]
+      : [series.sensor ?? series.values.name, series.table];
+  // A scalar's text, where it has one, is exact: "true", or an integer too large for a float.
+  const exact = ({ values }) => (scalar ? (values.text ?? values.value) : values[column.name]);
+  const last = h(".number");
   const scale = h("span.muted.small");
   let width;
 
@@ -53,9 +73,20 @@ export function seriesChart(series, column, { onZoom, onError }) {
   async function pick({ item }) {
     if (!width) return showMessage(item.message_id, item.line);
     const from = Date.parse(item.time);
-    const { items, next } = await get("readings", { series: series.series_id, from: iso(from), to: iso(from + width), limit: 1 });
+    const { items, next } = await get("readings", {
+      series: series.series_id,
+      from: iso(from),
+      to: iso(from + width),
+      limit: 1,
+    });
     if (items.length && (!next || width < 1000)) showMessage(items[0].message_id, items[0].line);
     else onZoom(from - 3 * width, from + 4 * width);
+  }
+
+  function showLatest(reading) {
+    const text = withUnit(exact(reading), column.unit);
+    const age = ago((Date.now() - Date.parse(reading.time)) / 1000);
+    fill(last, h(".reading", text.length > 40 ? `${text.slice(0, 39)}…` : text), h(".muted.small", age));
   }
 
   const label = [title, context].filter(Boolean).join(", ");
@@ -64,12 +95,14 @@ export function seriesChart(series, column, { onZoom, onError }) {
   return {
     node: h("section.card", header, drawing.node),
     label,
+    isBlank: exact(series) === null,
     seriesId: series.series_id,
-    showLatest(reading) {
-      const text = withUnit(exact(reading), column.unit);
-      fill(last, text.length > 40 ? `${text.slice(0, 39)}…` : text).title = `Latest, at ${dateTime(reading.time)}`;
-    },
-    show(loaded, range) {
+    show(loaded, range, latest) {
+      // The last row of a mapping with several shapes may lack this column.
+      const known = [...(loaded.width ? [] : loaded.items), latest].findLast(
+        (each) => each && exact(each) !== null,
+      );
+      if (known) showLatest(known);
       width = loaded.width;
       const data = width ? bucketPoints(loaded, column, range) : readingPoints(loaded, column);
       const each = width < 1000 ? `${width} ms` : duration(width / 1000);
@@ -91,17 +124,25 @@ function readingPoints({ items }, { name, type }) {
     states = found.length > STATES_MAX ? ["text"] : found;
     height = (text) => (found.length > STATES_MAX ? 0 : found.indexOf(text));
   }
-  return { states, points: present.map((item) => ({ item, time: Date.parse(item.time), value: height(item.values[name]) })) };
+  return {
+    states,
+    points: present.map((item) => ({ item, time: Date.parse(item.time), value: height(item.values[name]) })),
+  };
 }
 
 function bucketPoints({ items, width }, column, range) {
   const middle = (item) => Math.min(Date.parse(item.time) + width / 2, range.to);
   if (column.type === "text") {
-    return { barWidth: width, points: items.map((item) => ({ item, time: middle(item), value: item.count })) };
+    return {
+      barWidth: width,
+      points: items.map((item) => ({ item, time: middle(item), value: item.count })),
+    };
   }
-  const points = items.filter((item) => summary(item, column)[1] !== null).map((item) => {
-    const [low, value, high] = summary(item, column).map(drawable);
-    return { item, time: middle(item), low, value, high };
-  });
+  const points = items
+    .filter((item) => summary(item, column)[1] !== null)
+    .map((item) => {
+      const [low, value, high] = summary(item, column).map(drawable);
+      return { item, time: middle(item), low, value, high };
+    });
   return { points };
 }

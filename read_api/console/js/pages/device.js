@@ -1,7 +1,7 @@
 // One device: how it is doing, its charts, and its newest messages.
 
 import { get, repeat } from "../api.js";
-import { fill, h } from "../dom.js";
+import { h, update } from "../dom.js";
 import { ago, count, counted, dateTime, preciseTime } from "../format.js";
 import { messageButton } from "../message.js";
 import { badge, card, empty, labelChips, later, pagedTable } from "../parts.js";
@@ -19,17 +19,21 @@ export async function device(parameters, signal) {
   const { name = "" } = parameters;
   const [title, verdict] = [h(".stack.close"), h("p.muted.small")];
   const refresh = async () => {
-    fill(title, describe(await get(`devices/${encodeURIComponent(name)}`, {}, signal)));
+    update(title, describe(await get(`devices/${encodeURIComponent(name)}`, {}, signal)));
     get("audit", { device: name }, signal).then(
-      ({ devices: [audit] }) => fill(verdict, audit && describeAudit(audit)),
-      (error) => fill(verdict, `No audit: ${error.message}`),
+      ({ devices: [audit] }) => update(verdict, audit && describeAudit(audit)),
+      (error) => update(verdict, `No audit: ${error.message}`),
     );
   };
   await refresh();
   repeat(REFRESH_SECONDS, signal, () =>
-    refresh().catch((error) => fill(title, h("h1", name), h("p.muted", error.message))),
+    refresh().catch((error) => update(title, h("h1", name), h("p.muted", error.message))),
   );
-  return [h(".row.apart", title, verdict), later(() => deviceCharts(parameters, signal)), later(() => messages(name, signal))];
+  return [
+    h(".row.apart", title, verdict),
+    later(() => deviceCharts(parameters, signal)),
+    later(() => messages(name, signal)),
+  ];
 }
 
 const describe = ({ device, liveness, labels, silent_seconds, backlog }) => [
@@ -43,13 +47,17 @@ const describe = ({ device, liveness, labels, silent_seconds, backlog }) => [
 
 function describeAudit({ verdict, stored, recorded, as_of }) {
   if (verdict === "unverifiable") return "No outbox, so the audit cannot vouch for it";
-  const asOf = as_of ? ` as of ${dateTime(as_of)}` : "";
-  return [badge(verdict), ` ${count(stored)} of ${counted(recorded, "reading")} stored${asOf}`];
+  const asOf = as_of ? [", as of ", h("span.unbroken", dateTime(as_of))] : "";
+  return [badge(verdict), ` ${count(stored)} of ${counted(recorded, "reading")} stored`, asOf];
 }
 
 async function messages(device, signal) {
   const fetchPage = (cursor) => get("messages", { device, order: "desc", limit: 10, cursor }, signal);
   const first = await fetchPage();
   const nothing = empty("No messages", "Nothing from this device is stored.");
-  return card("Raw messages", "newest first", first.items.length ? pagedTable(MESSAGE_COLUMNS, first, fetchPage) : nothing);
+  return card(
+    "Raw messages",
+    "newest first",
+    first.items.length ? pagedTable(MESSAGE_COLUMNS, first, fetchPage) : nothing,
+  );
 }

@@ -3,7 +3,7 @@
 import { address } from "../address.js";
 import { get, repeat } from "../api.js";
 import { chart } from "../chart/chart.js";
-import { fill, h } from "../dom.js";
+import { h, update } from "../dom.js";
 import { MINUTE, UNKNOWN, bytes, count, counted, dateTime, duration, words } from "../format.js";
 import { card, command, empty, facts, failure, heading, notice, toneOf } from "../parts.js";
 
@@ -16,8 +16,14 @@ export async function pipeline(_parameters, signal) {
 
   function show({ signals, minutes, silent_after_minutes }) {
     const isNew = signals.fleet?.devices === 0;
-    fill(top, title(signals), notices(signals), tiles(signals, silent_after_minutes), isNew && firstSteps());
-    fill(details, lagCard(signals.lag), auditCard(signals.audit), fleetCard(signals));
+    update(
+      top,
+      title(signals),
+      notices(signals),
+      tiles(signals, silent_after_minutes),
+      isNew && firstSteps(),
+    );
+    update(details, lagCard(signals.lag), auditCard(signals.audit), fleetCard(signals));
     const points = minutes.map((minute, index) => ({
       minute,
       time: Date.parse(minute.minute) + MINUTE / 2,
@@ -25,12 +31,17 @@ export async function pipeline(_parameters, signal) {
       partial: index === minutes.length - 1,
     }));
     flow.hidden = details.hidden = isNew;
-    drawing.show({ from: points[0].time - MINUTE / 2, to: points.at(-1).time + MINUTE / 2, points, barWidth: MINUTE });
+    drawing.show({
+      from: points[0].time - MINUTE / 2,
+      to: points.at(-1).time + MINUTE / 2,
+      points,
+      barWidth: MINUTE,
+    });
   }
 
   // Old figures must never pass for current ones, so a failure replaces them.
   function showFailure(error) {
-    fill(top, heading("Pipeline", "Trying again…", h("span.badge.bad", "Unknown")), failure(error));
+    update(top, heading("Pipeline", "Trying again…", h("span.badge.bad", "Unknown")), failure(error));
     flow.hidden = details.hidden = true;
   }
 
@@ -47,7 +58,11 @@ function title({ problems, flow, measured_at }) {
 }
 
 const notices = ({ problems, warnings }) =>
-  h(".stack.close", problems.map((text) => notice("bad", text)), warnings.map((text) => notice("warn", text)));
+  h(
+    ".stack.close",
+    problems.map((text) => notice("bad", text)),
+    warnings.map((text) => notice("warn", text)),
+  );
 
 function tiles({ flow, lag, fleet }, silentAfter) {
   const tile = (name, figure, note, tone, href) =>
@@ -58,15 +73,29 @@ function tiles({ flow, lag, fleet }, silentAfter) {
       h(".figure", count(figure)),
       h(".muted.small", figure == null ? "could not be measured" : note),
     );
-  const waited = lag?.messages ? `messages, the oldest for ${duration(lag.seconds)}` : "messages waiting in Kafka";
+  const waited = lag?.messages
+    ? `messages, the oldest for ${duration(lag.seconds)}`
+    : "messages waiting in Kafka";
   const unmapped = flow?.unmapped_last_hour ? `, and ${count(flow.unmapped_last_hour)} unmapped` : "";
   const silent = `of ${count(fleet?.devices)}, for over ${duration(silentAfter * 60)}`;
   return h(
     ".tiles",
     tile("Rows per minute", flow?.rows_per_minute, `from ${counted(flow?.messages_per_minute, "message")}`),
     tile("Lag", lag?.messages, waited, lag?.seconds > 5 && "warn"),
-    tile("Dead letters", flow?.dead_letters_last_hour, `in the last hour${unmapped}`, flow?.dead_letters_last_hour > 0 && "warn", address("problems")),
-    tile("Silent devices", fleet?.silent, silent, fleet?.silent > 0 && "warn", address("fleet", { liveness: "silent" })),
+    tile(
+      "Dead letters",
+      flow?.dead_letters_last_hour,
+      `in the last hour${unmapped}`,
+      flow?.dead_letters_last_hour > 0 && "warn",
+      address("problems"),
+    ),
+    tile(
+      "Silent devices",
+      fleet?.silent,
+      silent,
+      fleet?.silent > 0 && "warn",
+      address("fleet", { liveness: "silent" }),
+    ),
   );
 }
 
@@ -84,14 +113,18 @@ const firstSteps = () =>
 const describeMinute = ({ minute, partial }) => [
   h("strong", counted(minute.rows, "row")),
   ` at ${dateTime(minute.minute).slice(11, 16)}${partial ? ", so far" : ""}`,
-  h(".muted", `${counted(minute.messages, "message")}, ${counted(minute.dead_letters, "dead letter")}, ${counted(minute.repeats, "repeat")}`),
+  h(
+    ".muted",
+    `${counted(minute.messages, "message")}, ${counted(minute.dead_letters, "dead letter")}, ${counted(minute.repeats, "repeat")}`,
+  ),
 ];
 
 const unmeasured = () => h("p.muted", "It could not be measured.");
 
 function meter(counts) {
   const parts = Object.entries(counts).filter(([, number]) => number > 0);
-  const part = ([state, number]) => h(`span.${toneOf(state)}`, { title: `${words(state)}: ${number}`, style: { flexGrow: number } });
+  const part = ([state, number]) =>
+    h(`span.${toneOf(state)}`, { title: `${words(state)}: ${number}`, style: { flexGrow: number } });
   return h(".meter", parts.map(part));
 }
 
@@ -99,16 +132,23 @@ function lagCard(lag) {
   const cell = ({ topic, partition, messages, seconds }) =>
     h(
       `.partition.small.${seconds > 5 ? "warn" : "plain"}`,
-      h(".muted", `${topic} ${partition}`),
-      h("strong", count(messages)),
-      messages > 0 && h("span.muted", ` · ${duration(seconds)}`),
+      h("span.muted", `${topic} ${partition}`),
+      h("span", h("strong", count(messages)), messages > 0 && h("span.muted", ` · ${duration(seconds)}`)),
     );
-  return card("Lag by partition", "messages", h(".body", lag ? h(".partitions", lag.partitions.map(cell)) : unmeasured()));
+  return card(
+    "Lag by partition",
+    "messages",
+    h(".body", lag ? h(".partitions", lag.partitions.map(cell)) : unmeasured()),
+  );
 }
 
 function auditCard(audit) {
   const content = audit && [
-    meter({ complete: audit.stored, pending: audit.pending, lost: Number(audit.missing) + Number(audit.discarded) }),
+    meter({
+      complete: audit.stored,
+      pending: audit.pending,
+      lost: Number(audit.missing) + Number(audit.discarded),
+    }),
     facts([
       ["Recorded", count(audit.recorded)],
       ["Stored", count(audit.stored)],

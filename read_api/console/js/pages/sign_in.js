@@ -14,9 +14,18 @@ export async function signIn() {
   };
   return h(
     ".card.padded.stack.narrow",
-    h("div", h("h1", "Sign in"), h("p.muted", "Run this on the stack's machine, and open the link that it prints.")),
+    h(
+      "div",
+      h("h1", "Sign in"),
+      h("p.muted", "Run this on the stack's machine, and open the link that it prints."),
+    ),
     refusal.text && notice("bad", refusal.text),
     command("dropless key link"),
-    h("form.row.fields", { onsubmit }, field("Or paste a key", input, "grow"), h("button.primary", "Sign in")),
+    h(
+      "form.row.fields",
+      { onsubmit },
+      field("Or paste a key", input, "grow"),
+      h("button.primary", "Sign in"),
+    ),
   );
 }
