@@ -45,11 +45,7 @@ class Checkup:
 
     def take(self) -> Status:
         found = services(self._settings)
-        if (
-            self._settings.monitor.services_by_name
-        ):  # They run in other containers, out of the records' sight.
-            found |= {name: ServiceStatus("external", None, name) for name in self._health}
-        elif all(service.state in ("stopped", "external") for service in found.values()):
+        if found["bridge"].state == "stopped" and not any(service.pid for service in found.values()):
             unmeasured = Signals(measured_at=datetime.now(UTC))
             return Status(False, ["the stack is not running; run: dropless up"], [], found, unmeasured)
 

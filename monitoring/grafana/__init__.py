@@ -74,7 +74,7 @@ def _data_sources(settings: Settings) -> list[dict[str, Any]]:
         key: _literal(str(value)) for key, value in conninfo_to_dict(conninfo(settings, "reader")).items()
     }
     host = reader.get("host", "localhost")
-    is_local = host in ("localhost", "127.0.0.1", "::1") or host.startswith("/")
+    is_local = not settings.postgres.url or host in ("localhost", "127.0.0.1", "::1") or host.startswith("/")
     tls = reader["sslmode"] if reader.get("sslmode") in _TLS_MODES else "disable" if is_local else "require"
     database = POSTGRES | {
         "name": "dropless readings",

@@ -105,6 +105,15 @@ def test_grafana_reads_postgres_as_the_reader_with_its_password_unexpanded(tmp_p
     assert (source["user"], source["secureJsonData"]) == ("dropless_reader", {"password": "a$$HOME"})
 
 
+def test_under_compose_grafana_reaches_the_servers_by_name(tmp_path):
+    _, sources = provision(tmp_path, postgres={"host": "postgres"}, monitor={"services_by_name": True})
+    assert sources["prometheus"]["url"] == "http://prometheus:9475"
+    assert (sources["postgres"]["url"], sources["postgres"]["jsonData"]["sslmode"]) == (
+        "postgres:5442",
+        "disable",
+    )
+
+
 def test_grafana_never_gets_the_role_that_writes(tmp_path):
     url = "postgresql://owner:secret@db.example/iot"
     assert list(provision(tmp_path, postgres={"url": url})[1]) == ["prometheus"]
