@@ -11,6 +11,7 @@ from broker.locking import locked
 from core.contract import MQTT_PACKET_BYTES_MAX
 from core.registry.snapshot import Snapshot, load_saved, saved_file
 from core.settings import Settings
+from core.settings.field import LOOPBACK
 from core.settings.files import write_private
 
 CONFIG_FILE = "mosquitto.conf"
@@ -77,7 +78,7 @@ def _config(settings: Settings, verbose: bool) -> str:
     text = _CONFIG.format(broker=settings.broker, packet_bytes=MQTT_PACKET_BYTES_MAX, pid_file=PID_FILE)
     if verbose:
         text += "log_type debug\n"
-    text += _LISTENER.format(mqtt.port, mqtt.host if mqtt.host == "127.0.0.1" else "0.0.0.0")
+    text += _LISTENER.format(mqtt.port, "127.0.0.1" if mqtt.host in LOOPBACK else "0.0.0.0")
     if settings.network.host:
         text += _LISTENER.format(mqtt.tls_port, address) + _TLS
     if mqtt.allow_plaintext:

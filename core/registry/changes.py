@@ -51,7 +51,7 @@ class NewDevice(Struct, frozen=True):
             if not key or _UNSTORABLE.search(key + value) or max(len(key), len(value)) > LABEL_CHARS_MAX:
                 raise DroplessError(
                     f"{self.name}: the label {key[:40]!r}={value[:40]!r} cannot be stored",
-                    hint=f"give it a key, and keep the key and the value to {LABEL_CHARS_MAX} characters of UTF-8",
+                    hint=f"give it a key, and keep both to {LABEL_CHARS_MAX} characters of UTF-8",
                 )
         for _, _, topic_filter in self.grants():
             check_grant(topic_filter)

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from core.settings.section import Port, Section
 from edge_sensor.protocol import NAME
 
+LOOPBACK = ("localhost", "127.0.0.1")
 _HOST = r"^[A-Za-z0-9_.:-]{1,253}$"
 
 
@@ -35,7 +36,7 @@ class Network(Section):
     def listen_address(self) -> str:
         if self.bind:
             return self.bind
-        if self.host in (None, "localhost", "127.0.0.1"):
+        if self.host is None or self.host in LOOPBACK:
             return "127.0.0.1"
         return "::" if ":" in str(self.host) else "0.0.0.0"
 
