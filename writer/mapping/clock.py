@@ -40,26 +40,28 @@ class Clock:
     ) -> None:
         if not spec.path and not spec.plus:
             raise Mistake("no path", hint='say where the time is, as in: path = "timestamp"')
-        self._stated = sources.source(spec.path).get
+        stated = sources.source(spec.path)
+        self._stated = stated.get
+        self.slot = None if spec.plus or zones else stated.slot  # Set if one value is all that matters.
         self._plus = sources.source(spec.plus).get if spec.plus else None
         unit = spec.plus_unit
         self._plus_us = NANOSECONDS_IN[unit] / 1000 if isinstance(unit, str) else unit * 1e6
-        self._form = _checked_form(spec.format)
-        self._zone, self._zones = zone, zones
+        self.form = _checked_form(spec.format)
+        self.zone, self._zones = zone, zones
         self._field = ", ".join(spec.path or spec.plus)
         local = spec.format.lower() == "auto" or lacks_offset(spec.format)
         self.needs_zone = local and bool(spec.path) and zone is None
 
     def read(self, slots: Slots, device: str, sensor: str | None, draft: Draft) -> int | None:
         """None unless the device stated a time that can be believed."""
-        zone = self._zone
+        zone = self.zone
         for scope, other in self._zones:
             if scope.holds(device, sensor, draft.received_at):
                 zone = other
                 break
         value = stated = self._stated(slots)
         try:
-            time = read_time(stated, zone, draft.received_at, self._form)
+            time = read_time(stated, zone, draft.received_at, self.form)
             if self._plus is not None and (value := self._plus(slots)) is not None:
                 offset = round(float(read_number(value) or 0) * self._plus_us)
                 if time is not None:
@@ -67,7 +69,7 @@ class Clock:
                 elif stated is None and offset:
                     time = draft.received_at + offset
         except (ValueError, OverflowError):
-            expected = f"a time in the format {self._form}" if self._form else "ISO 8601 or an epoch"
+            expected = f"a time in the format {self.form}" if self.form else "ISO 8601 or an epoch"
             raise Refusal(BAD_TIME, f"{brief(value)} is not {expected}", self._field) from None
         return time if time is not None and draft.earliest <= time <= draft.latest else None
 

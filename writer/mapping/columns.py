@@ -31,13 +31,17 @@ class Variant(NamedTuple):
 def columns_of(shapes: Iterable[ShapeSpec]) -> tuple[Column, ...]:
     columns: dict[str, Column] = {}
     for shape in shapes:
+        filled = set()
         for name, field in shape.fields.items():
             with at(f"fields.{name}"):
-                if [other.lower() for other in shape.fields].count(name.lower()) > 1:
-                    raise Mistake("two columns differ only in case", hint="rename one, and give it a path")
-                _add(columns, Column(name.lower(), field.type, field.unit))
-                if field.or_text is not None:
-                    _add(columns, Column(field.or_text.lower(), "text"))
+                own = [Column(name.lower(), field.type, field.unit)]
+                own += [Column(field.or_text.lower(), "text")] if field.or_text is not None else []
+                for column in own:
+                    if column.name in filled:
+                        hint = "rename one: names that differ only in case are the same"
+                        raise Mistake(f"two fields fill the column {column.name}", hint=hint)
+                    filled.add(column.name)
+                    _add(columns, column)
         with at("rest"):
             for column in REST_COLUMNS if shape.rest else ():
                 _add(columns, column)

@@ -1,9 +1,9 @@
 """The built-in contract: readings on devices/ and outbox/ topics become measurements."""
 
 import json
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 import msgspec
 from msgspec import Meta, Struct
@@ -26,8 +26,15 @@ from writer.mapping.texts import brief, storable
 from writer.mapping.times import from_epoch, read_time
 
 Name = Annotated[str, Meta(min_length=1, max_length=NAME_CHARS_MAX)]
-# Offers a decoded reading, and its line, to the user's mappings. True if one took it.
-Claim = Callable[[dict[str, Any], int, Draft], bool]
+
+
+class Claims(Protocol):
+    """The user's mappings by type. Each method is true if one of them took the reading."""
+
+    @property
+    def types(self) -> Container[str]: ...
+    def claim_directly(self, reading: bytes, line: int, draft: Draft) -> bool: ...
+    def claim(self, reading: dict[str, Any], line: int, draft: Draft) -> bool: ...
 
 
 class Reading(Struct, gc=False):
@@ -58,23 +65,23 @@ def array_elements(payload: bytes) -> list[bytes]:
     return [json.dumps(element).encode() for element in elements]
 
 
-def read_readings(
-    items: Sequence[bytes], line: int, draft: Draft, claimed: Container[str], claim: Claim | None
-) -> None:
+def read_readings(items: Sequence[bytes], line: int, draft: Draft, claims: Claims | None) -> None:
     """The product's hottest loop. `line` is the number of the line before the first."""
     rows, device = draft.rows, draft.device
     for item in items:
         line += 1
         reading = None
         # An escape may hide a NUL, and an inner brace most likely opens a value for a mapping.
-        if _BACKSLASH not in item and (claim is None or item.rfind(_BRACE) == 0):
+        if _BACKSLASH not in item and (claims is None or item.rfind(_BRACE) == 0):
             try:  # noqa: SIM105 (contextlib.suppress would double the cost of a reading)
                 reading = _decode_reading(item)
             except NOT_STRICT_JSON:
                 pass
-        if reading is None or reading.type in claimed:
+        if reading is None or (claims is not None and reading.type in claims.types):
+            if claims is not None and claims.claim_directly(item, line, draft):
+                continue
             try:
-                reading = _read_carefully(item, line, draft, claim)
+                reading = _read_carefully(item, line, draft, claims)
             except Refusal as refusal:
                 draft.refuse(line, refusal)
                 continue
@@ -118,7 +125,7 @@ def read_readings(
         rows.append(row)
 
 
-def _read_carefully(item: bytes, line: int, draft: Draft, claim: Claim | None) -> Reading | None:
+def _read_carefully(item: bytes, line: int, draft: Draft, claims: Claims | None) -> Reading | None:
     """None once the reading's fate is settled some other way."""
     found = read_json(item)
     if len(found) > 1:
@@ -129,7 +136,7 @@ def _read_carefully(item: bytes, line: int, draft: Draft, claim: Claim | None) -
         return None
     if type(document) is not dict:
         raise _not_a_reading(f"{brief(document)} is not an object", None)
-    if claim is not None and claim(document, line, draft):
+    if claims is not None and claims.claim(document, line, draft):
         return None
     kind = read_name(document.get("type"), "type")
     if kind is None:

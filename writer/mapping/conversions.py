@@ -74,6 +74,8 @@ def read_number(value: Any, decimal: str | None = None, unit: str | None = None)
         return Decimal(repr(value))
     if isinstance(value, int):
         return int(value)
+    if not value:  # Some firmware writes [] or {} for null.
+        return None
     raise ValueError("is not a number")
 
 

@@ -11,13 +11,15 @@ from writer.mapping.limits import READINGS_MAX
 from writer.mapping.outcome import DEAD_LETTER, EMPTY, TOO_MANY_ROWS, TYPED, UNMAPPED, Outcome, Problem
 from writer.mapping.routing import Plan, Route
 from writer.mapping.shape import Shape
+from writer.mapping.shortcut import shortcut_for
 from writer.mapping.texts import storable
 from writer.mapping.topics import CONTRACT_ROOTS, TopicIndex
 
 # When either is reached, the cache of routes starts again.
-_ROUTES_MAX = 30_000
+_ROUTES_MAX = 60_000
 _ROUTE_CHARS_MAX = 4_000_000
 _BRACE = ord("{")
+_TOO_MANY_READINGS = f"more than {READINGS_MAX} readings in one message"
 
 
 class Deriver:
@@ -31,75 +33,75 @@ class Deriver:
         for rank, shape in enumerate(self._shapes):
             for pattern in shape.patterns:
                 self._index.add(pattern, rank)
+        self._shortcuts = {shape: shortcut_for(shape) for shape in shapes}
+        self._forget_routes()
+
+    def _forget_routes(self) -> None:
         self._routes: dict[str, Route] = {}
+        self._outbox_routes: dict[str, Route] = {}  # By all but the last level, which is new in each message.
         self._route_chars = 0
         self._plans: dict[tuple[bool, tuple[Shape, ...]], Plan] = {}
 
     def derive(self, topic: str, payload: bytes, received_at: int, device: str | None) -> Outcome:
         """Never raises, whatever the bytes. `device` is the authenticated one, if that is known."""
-        route = self._routes.get(topic) or self._find_route(topic)
-        plan = route.plan
+        route = (
+            self._routes.get(topic) or self._outbox_routes.get(topic.rpartition("/")[0]) or self._route(topic)
+        )
         device = device or storable(topic[:NAME_CHARS_MAX])
         earliest, latest = received_at - self._past_us, received_at + self._future_us
         draft = Draft(0, [], [], [], [], device, received_at, earliest, latest)
         try:
             if route.root == "outbox":
-                _read_outbox(route, _counted(outbox_lines(payload)), draft)
-            elif not payload or (plan.choices and _read_mapped(route, payload, None, draft)):
-                pass
+                items = outbox_lines(payload)
+            elif not payload or (route.plan.choices and _read_mapped(route, payload, None, draft)):
+                items = []
             elif route.root is None:
                 return Outcome(UNMAPPED)
             else:
-                items = [payload] if payload[0] == _BRACE else _counted(array_elements(payload))
-                read_readings(items, 0, draft, plan.types, route.claim if plan.types else None)
+                items = [payload] if payload[0] == _BRACE else array_elements(payload)
+            if len(items) > READINGS_MAX:
+                raise Overflow(_TOO_MANY_READINGS, None)
+            if route.plan.choices and route.root == "outbox":
+                for before, item in enumerate(items):
+                    if not _read_mapped(route, item, before + 1, draft):
+                        read_readings([item], before, draft, route if route.types else None)
+            elif items:
+                read_readings(items, 0, draft, route if route.types else None)
         except Refusal as refusal:
             draft.refuse(None, refusal)
         except Overflow as overflow:
-            return Outcome(
-                DEAD_LETTER, (), [Problem(None, TOO_MANY_ROWS, overflow.detail, None, overflow.mapping)]
-            )
+            problem = Problem(None, TOO_MANY_ROWS, overflow.detail, None, overflow.mapping)
+            return Outcome(DEAD_LETTER, (), [problem])
         draft.fates = draft.fates | TYPED if draft.rows else draft.fates or EMPTY
         return draft
 
-    def _find_route(self, topic: str) -> Route:
+    def _route(self, topic: str) -> Route:
+        if (
+            len(self._routes) + len(self._outbox_routes) >= _ROUTES_MAX
+            or self._route_chars > _ROUTE_CHARS_MAX
+        ):
+            self._forget_routes()
+        self._route_chars += len(topic)
         root, slash, _ = topic.partition("/")
         in_contract = root in CONTRACT_ROOTS and bool(slash)
-        if root == "outbox":
-            # The last level is new in each message, so mappings see it as empty.
-            topic = topic[: topic.rfind("/") + 1] or topic
-            if topic in self._routes:
-                return self._routes[topic]
-        self._route_chars += len(topic)
-        if len(self._routes) >= _ROUTES_MAX or self._route_chars > _ROUTE_CHARS_MAX:
-            self._routes, self._plans, self._route_chars = {}, {}, len(topic)
+        routes, key = self._routes, topic
+        if in_contract and root == "outbox":
+            routes, key = self._outbox_routes, topic.rpartition("/")[0]
+            topic = key + "/"
         found = (self._shapes[rank] for rank in sorted(set(self._index.find(topic))))
         shapes = tuple(s for s in found if not s.when_levels or s.levels_of(topic) is not None)
         plan = self._plans.get((in_contract, shapes))
         if plan is None:
             plan = self._plans[in_contract, shapes] = Plan(shapes, in_contract)
-        route = self._routes[topic] = Route(topic, root if in_contract else None, plan, self._managed_broker)
-        return route
-
-
-def _counted(readings: list[bytes]) -> list[bytes]:
-    if len(readings) > READINGS_MAX:
-        raise Overflow(f"more than {READINGS_MAX} readings in one message", None)
-    return readings
-
-
-def _read_outbox(route: Route, lines: list[bytes], draft: Draft) -> None:
-    plan = route.plan
-    claim = route.claim if plan.types else None
-    if not plan.choices:
-        read_readings(lines, 0, draft, plan.types, claim)
-        return
-    for before, line in enumerate(lines):
-        if not _read_mapped(route, line, before + 1, draft):
-            read_readings([line], before, draft, plan.types, claim)
+        routes[key] = Route(topic, root if in_contract else None, plan, self._shortcuts, self._managed_broker)
+        return routes[key]
 
 
 def _read_mapped(route: Route, payload: bytes, outbox_line: int | None, draft: Draft) -> bool:
     """False if the payload is well formed, but meets no shape's conditions."""
+    direct = route.direct
+    if direct is not None and direct[0](payload, outbox_line or 1, draft, direct[1], direct[2]):
+        return True
     failure = None
     parsed = False
     for parse, choice in route.plan.choices:
@@ -109,7 +111,7 @@ def _read_mapped(route: Route, payload: bytes, outbox_line: int | None, draft: D
             failure = failure or (refusal, choice.table)
             continue
         if len(documents) > READINGS_MAX:
-            raise Overflow(f"more than {READINGS_MAX} readings in one message", choice.table)
+            raise Overflow(_TOO_MANY_READINGS, choice.table)
         parsed, taken, left, position = True, not documents, False, 0
         for document in documents:
             position += 1

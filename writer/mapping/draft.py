@@ -29,6 +29,7 @@ class Draft(Outcome, gc=False):
     earliest: int  # A device's time is believed from here
     latest: int  # to here.
     rows_tried: int = 0
+    inherited_chars: int = 0
 
     def refuse(self, line: int | None, refusal: Refusal, mapping: str | None = None) -> None:
         field = refusal.field and storable(refusal.field[:DETAIL_CHARS_MAX])
@@ -41,6 +42,11 @@ class Draft(Outcome, gc=False):
             if (earlier.reason, earlier.field) == (refusal.reason, field):
                 return
         self.problems.append(Problem(line, refusal.reason, detail, field, mapping))
+
+    def count_row(self, limit: int, mapping: str) -> None:
+        self.rows_tried += 1
+        if self.rows_tried > limit:
+            raise Overflow(f"more than {limit} rows from one message", mapping)
 
     def refused(self, line: int) -> bool:
         return bool(self.problems) and self.problems[-1].line == line

@@ -12,6 +12,7 @@ from urllib.parse import unquote_plus
 from msgspec import Struct
 
 from writer.mapping.draft import Refusal
+from writer.mapping.limits import REPEATED_CHARS_MAX
 from writer.mapping.near_json import payload_text, read_json, read_json_text
 from writer.mapping.outcome import MALFORMED
 from writer.mapping.texts import brief
@@ -161,8 +162,10 @@ def _senml(records: list[Any]) -> list[Any]:
     for record in records:
         try:
             base |= {key: record.pop(key) for key in _SENML_BASES if record.get(key) is not None}
-            record["n"] = base.get("bn", "")[:1000] + record.get("n", "")
-            record.setdefault("u", base.get("bu"))
+            if type(base.get("bn", "")) is not str or type(base.get("bu", "")) is not str:
+                raise TypeError
+            record["n"] = base.get("bn", "")[:REPEATED_CHARS_MAX] + record.get("n", "")
+            record.setdefault("u", base.get("bu", "")[:REPEATED_CHARS_MAX] or None)
             for key in ("v", "s"):
                 if record.get(key) is not None and "b" + key in base:
                     record[key] = _sum(base["b" + key], record[key])

@@ -37,9 +37,13 @@ def read_json(payload: bytes) -> list[Any]:
         values = [_decode_strictly(payload)]
     except NOT_STRICT_JSON:
         return read_json_text(payload_text(payload))
-    if len(payload) > 2 * NESTING_MAX and payload.count(b"{") + payload.count(b"[") > NESTING_MAX:
+    if may_be_too_deep(payload):
         _check_nesting(values)
     return values
+
+
+def may_be_too_deep(payload: bytes) -> bool:
+    return len(payload) > 2 * NESTING_MAX and payload.count(b"{") + payload.count(b"[") > NESTING_MAX
 
 
 def read_json_text(text: str) -> list[Any]:

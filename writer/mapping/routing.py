@@ -1,15 +1,29 @@
 """Which shape takes a document, found as quickly among hundreds of mappings as among two."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from writer.mapping.draft import Draft
+import msgspec
+
+from writer.mapping.draft import Draft, Refusal
 from writer.mapping.formats import Parser
+from writer.mapping.near_json import NOT_STRICT_JSON
 from writer.mapping.paths import as_text, look_up
 from writer.mapping.rows import make_rows
 from writer.mapping.shape import Shape
+from writer.mapping.shortcut import Shortcut
 from writer.mapping.tree import Slots
+
+# A shortcut's `read`, and the device and the sensor that a topic gives it.
+Direct = tuple[Callable[[bytes, int, Draft, str | None, str | None], bool], str | None, str | None]
+
+
+class _Typed(msgspec.Struct, gc=False):
+    type: str
+
+
+_decode_type = msgspec.json.Decoder(_Typed).decode
 
 
 class Choice:
@@ -56,24 +70,46 @@ class Plan:
                 by_parser.setdefault((shape.parser, shape.priority), []).append(shape)
         self.choices = [(parser, Choice(group)) for (parser, _), group in by_parser.items()]
         self.by_type = Choice(by_type) if by_type else None
-        self.types = frozenset(kind for shape in by_type for kind in shape.types)
+        self.first_by_type = {kind: shape for shape in reversed(by_type) for kind in shape.types}
 
 
 class Route:
     """A plan, on one topic."""
 
-    __slots__ = ("_managed_broker", "_starts", "_topic", "plan", "root")
+    __slots__ = ("_directs", "_managed", "_shortcuts", "_starts", "_topic", "direct", "plan", "root", "types")
 
-    def __init__(self, topic: str, root: str | None, plan: Plan, managed_broker: bool) -> None:
+    def __init__(
+        self,
+        topic: str,
+        root: str | None,
+        plan: Plan,
+        shortcuts: dict[Shape, Shortcut | None],
+        managed_broker: bool,
+    ) -> None:
         self.root = root  # "devices", "outbox", or None for a vendor's topic.
         self.plan = plan
-        self._topic, self._managed_broker = topic, managed_broker
+        self.types = plan.first_by_type
+        self._topic, self._shortcuts, self._managed = topic, shortcuts, managed_broker
         self._starts: dict[Shape, Slots] = {}
+        self._directs: dict[Shape, Direct | None] = {}
+        certain = plan.choices[0][1].certain if plan.choices else None
+        self.direct = self._direct(certain) if certain else None
+
+    def _direct(self, shape: Shape) -> Direct | None:
+        shortcut = self._shortcuts[shape]
+        try:
+            return (
+                (shortcut.read, *shortcut.names_on(shape.start(self._topic, self._managed)))
+                if shortcut
+                else None
+            )
+        except Refusal:
+            return None
 
     def read(self, shape: Shape, document: Any, line: int, draft: Draft) -> None:
         start = self._starts.get(shape)
         if start is None:
-            start = self._starts[shape] = shape.start(self._topic, self._managed_broker)
+            start = self._starts[shape] = shape.start(self._topic, self._managed)
         make_rows(shape, 0, document, start.copy(), line, draft)
 
     def claim(self, reading: dict[str, Any], line: int, draft: Draft) -> bool:
@@ -81,3 +117,15 @@ class Route:
         if shape is not None:
             self.read(shape, reading, line, draft)
         return shape is not None
+
+    def claim_directly(self, reading: bytes, line: int, draft: Draft) -> bool:
+        try:
+            shape = self.types.get(_decode_type(reading).type)
+        except NOT_STRICT_JSON:
+            return False
+        if shape is None:
+            return False
+        if shape not in self._directs:
+            self._directs[shape] = self._direct(shape)
+        direct = self._directs[shape]
+        return direct is not None and direct[0](reading, line, draft, direct[1], direct[2])

@@ -1,6 +1,6 @@
 """Makes a document's rows under its shape."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from hashlib import blake2b
 from typing import Any
 
@@ -9,7 +9,7 @@ import msgspec
 from writer.mapping.columns import REST_COLUMNS
 from writer.mapping.conversions import converters_with_text
 from writer.mapping.draft import Draft, Overflow, Refusal
-from writer.mapping.limits import DETAIL_CHARS_MAX, UNREAD_MAX
+from writer.mapping.limits import DETAIL_CHARS_MAX, INHERITED_CHARS_MAX, UNREAD_MAX
 from writer.mapping.model import FieldSpec
 from writer.mapping.names import read_id, read_name
 from writer.mapping.outcome import EMPTY, Identity, Row
@@ -19,15 +19,14 @@ from writer.mapping.sources import NOT_IN_PAYLOAD, Level
 from writer.mapping.texts import storable
 from writer.mapping.tree import Notes, Slots, walk
 
+_FEW_ROWS = 20  # Too few to be worth measuring what they inherit.
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 _as_value, _as_text = converters_with_text(FieldSpec())
 
 
 def make_rows(shape: Shape, depth: int, element: Any, slots: Slots, line: int, draft: Draft) -> bool:
     """Reads one document, or one element of its repeated part. True if that gave a row."""
-    draft.rows_tried += 1
-    if draft.rows_tried > shape.rows_max:
-        raise Overflow(f"more than {shape.rows_max} rows from one message", shape.table)
+    draft.count_row(shape.rows_max, shape.table)
     level = shape.levels[depth]
     notes: Notes = []
     walk(level.root, element, slots, notes)
@@ -37,7 +36,10 @@ def make_rows(shape: Shape, depth: int, element: Any, slots: Slots, line: int, d
     made = False
     if level is not shape.levels[-1]:
         inner = shape.levels[depth + 1]
-        for key, item in _elements(inner, slots):
+        elements = _elements(inner, slots)
+        if draft.rows_tried + len(elements) > _FEW_ROWS:
+            _count_inherited(shape, slots, len(elements), draft)
+        for key, item in elements:
             copy = slots.copy()
             copy[inner.key_slot] = key
             made |= make_rows(shape, depth + 1, item, copy, line, draft)
@@ -78,7 +80,18 @@ def make_rows(shape: Shape, depth: int, element: Any, slots: Slots, line: int, d
     return made
 
 
-def _elements(level: Level, slots: Slots) -> Iterable[tuple[Key, Any]]:
+def _count_inherited(shape: Shape, slots: Slots, heirs: int, draft: Draft) -> None:
+    """Else one long text above many rows would turn a megabyte into gigabytes."""
+    containers = {level.holder.container for level in shape.levels if level.holder}
+    inherited = [value for slot, value in enumerate(slots) if value is not None and slot not in containers]
+    draft.inherited_chars += max(heirs, 1) * sum(
+        len(str(value)) for value in inherited if type(value) is not float
+    )
+    if draft.inherited_chars > INHERITED_CHARS_MAX:
+        raise Overflow(f"its rows inherit more than {INHERITED_CHARS_MAX} characters in all", shape.table)
+
+
+def _elements(level: Level, slots: Slots) -> Collection[tuple[Key, Any]]:
     assert level.each and level.holder and level.holder.container is not None
     value = slots[level.holder.container]
     if type(value) is list:
@@ -163,9 +176,7 @@ def _rest_rows(
     """One row, and one series, for each value that no field reads."""
     made = False
     for path, leaf in leaves:
-        draft.rows_tried += 1
-        if draft.rows_tried > shape.rows_max:
-            raise Overflow(f"more than {shape.rows_max} rows from one message", shape.table)
+        draft.count_row(shape.rows_max, shape.table)
         cells = (storable(path or as_text(row_key or "")) or None, _as_value(leaf), _as_text(leaf))
         if cells[1:] == (None, None):
             continue

@@ -10,7 +10,7 @@ from writer.mapping.clock import Clock
 from writer.mapping.columns import bind_field
 from writer.mapping.conditions import Condition, Scope
 from writer.mapping.formats import Format, parser_for
-from writer.mapping.limits import CELLS_MAX, ROWS_MAX
+from writer.mapping.limits import CELLS_MAX, REPEATED_CHARS_MAX, ROWS_MAX
 from writer.mapping.mistakes import Mistake, at
 from writer.mapping.model import FieldSpec, ShapeSpec, TimeSpec
 from writer.mapping.outcome import Column
@@ -19,6 +19,7 @@ from writer.mapping.sources import NOT_IN_PAYLOAD, Source, Sources
 from writer.mapping.topics import CONTRACT_ROOTS, Pattern
 from writer.mapping.tree import Slots
 
+_CONTRACT_PATTERNS = [Pattern(f"{root}/#") for root in CONTRACT_ROOTS]
 _CONTRACT_TIME = TimeSpec(path=["$.timestamp"], format="instant")
 
 
@@ -150,7 +151,8 @@ class Shape:
         slots: Slots = [None] * self._slot_count
         for source, slot in self._topic_slots.items():
             name, _, key = source.partition("?")
-            slots[slot] = dict(parse_qsl(levels.get(name, ""))).get(key) if key else levels.get(name)
+            value = dict(parse_qsl(levels.get(name, ""))).get(key) if key else levels.get(name)
+            slots[slot] = value and value[:REPEATED_CHARS_MAX]
         if self.device and not managed_broker:
             slots[self.device_slot] = self.device.get(slots)
         return slots
@@ -166,4 +168,4 @@ def _patterns(spec: ShapeSpec) -> list[Pattern]:
     if not spec.topic and not spec.type:
         hint = 'set topic = "site/{unit}/data", or type = "vibration" for readings of the contract'
         raise Mistake("nothing says which messages to read", hint=hint)
-    return [Pattern(text) for text in spec.topic or [f"{root}/#" for root in CONTRACT_ROOTS]]
+    return [Pattern(text) for text in spec.topic] or _CONTRACT_PATTERNS

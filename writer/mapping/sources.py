@@ -16,6 +16,7 @@ class Source(NamedTuple):
     get: Callable[[Slots], Any]
     depth: int  # The deepest level of rows that it depends on, or NOT_IN_PAYLOAD.
     reads_values: bool  # False if it is made only of topic levels and the rows' keys.
+    slot: int | None = None  # Where its value is, if it is simply one of the payload's.
 
 
 class Level:
@@ -106,7 +107,7 @@ class Sources:
         node, depth = self.node(path)
         if node.raw is None:
             node.raw = self.new_slot()
-        return Source(itemgetter(node.raw), depth, True)
+        return Source(itemgetter(node.raw), depth, True, node.raw)
 
 
 def _joined(get: Callable[[Slots], Any], parts: list[Source]) -> Source:

@@ -96,4 +96,8 @@ class TopicIndex(Generic[T]):
             if not nodes:
                 break
         found += [entry for node in nodes for entry in node._open + node._ending]
-        return [item for pattern, item in found if pattern.match(topic) is not None]
+        # Hundreds of mappings by type share one pattern.
+        matching = {
+            pattern for pattern in {pattern for pattern, _ in found} if pattern.match(topic) is not None
+        }
+        return [item for pattern, item in found if pattern in matching]

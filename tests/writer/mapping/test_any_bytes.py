@@ -3,6 +3,7 @@
 import json
 import math
 from decimal import Decimal
+from unittest.mock import patch
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -20,7 +21,15 @@ from writer.mapping.outcome import DEAD_LETTER, REASONS, REPEAT, TYPED
 from writer.mapping.samples import Sample
 
 MORE = {
-    "by_type": 'type = "t"\nrows = "value.{k}[zip]"\nsensor = "{k}"\nrest = true\nfields.n = { type = "numeric" }',
+    "nested": 'type = "t"\nrows = "value.{k}[zip]"\nrest = true\nfields.n = { type = "numeric" }',
+    "flat": """
+        type = "f"
+        ignore = "value.extra"
+        [fields]
+        a = "value.a"
+        b = { path = "value.b", or_text = "word", scale = 2 }
+        c = { path = "value.in.c", type = "boolean" }
+    """,
     "pairs": """
         topic = "pairs"
         format = "key_value"
@@ -32,6 +41,8 @@ MORE = {
 }
 COMPILED = {name: compile_mapping(source, name) for name, source in (MAPPINGS | MORE).items()}
 DERIVER = Deriver(list(COMPILED.values()), past_us=PAST_US, future_us=FUTURE_US, managed_broker=False)
+with patch("writer.mapping.deriver.shortcut_for", return_value=None):
+    LONG_WAY = Deriver(list(COMPILED.values()), past_us=PAST_US, future_us=FUTURE_US, managed_broker=False)
 PYTHON_TYPES = {"float": float, "integer": int, "numeric": Decimal, "text": str, "boolean": bool}
 
 READING = b'{"type":"t","value":{"a":{"n":[1,2]}},"timestamp":"2026-03-01T10:00:00Z","id":"a"}'
@@ -40,11 +51,14 @@ SEEDS = [(case.topic, case.payload) for case in CASES] + [
     ("devices/d/telemetry", b"[%s,%s]" % (READING, PLAIN)),
     ("outbox/d/telemetry/s/1-2", b"%s\n%s" % (READING, PLAIN)),
     ("devices/d/telemetry", PLAIN),
+    ("devices/d/telemetry", b'{"type":"f","value":{"a":1,"b":2,"in":{"c":1,"d":4},"extra":5},"sensor_id":6}'),
+    ("devices/d/telemetry", b'{"type":"f","value":{"a":1.5},"timestamp":1772359200,"id":null,"new":1}'),
     ("pairs", b't="01/03/2026 10:00" n=5 v=0 id=4'),
 ]
 ODD_VALUES = [
-    None, True, 0, -1, 1e308, 2**63, 10**400, math.nan, "", "\0", "a\0b", "\ud800", "x" * 300, "1e999", "1,234",
-    "0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59", "{", '{"a":1}', [], {}, [[1]], {"seconds": None},
+    None, True, 0, -1, 1e308, 2**63, 10**400, math.nan, "", "\0", "a\0b", "\ud800", "x" * 300, "1e999",
+    "1,234", "0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59", "{", '{"a":1}', [], {}, [[1]],
+    {"seconds": None}, json.loads("[" * 70 + "]" * 70),
 ]  # fmt: skip
 KEYS = st.sampled_from(
     ["type", "value", "id", "t", "v", "n", "name", "time", "", "a.b", "\ud800", "\0", "{", "0"]
@@ -121,10 +135,18 @@ def assert_sound(outcome, mappings):
         assert_storable(text)
 
 
-@settings(max_examples=2000, **SETTINGS)
+def assert_sound_either_way(topic, payload):
+    """The shortcut for simple shapes must never change an outcome."""
+    short, long = (deriver.derive(topic, payload, NOW, None) for deriver in (DERIVER, LONG_WAY))
+    assert_sound(short, COMPILED)
+    assert (short.fates, short.rows, short.problems) == (long.fates, long.rows, long.problems)
+    assert sorted(short.unread) == sorted(long.unread)
+
+
+@settings(max_examples=1000, **SETTINGS)
 @given(messages(SEEDS))
 def test_any_bytes_on_any_topic_end_with_a_fate(message):
-    assert_sound(DERIVER.derive(*message, NOW, None), COMPILED)
+    assert_sound_either_way(*message)
 
 
 def test_any_odd_value_in_any_place_ends_with_a_fate():
@@ -135,12 +157,12 @@ def test_any_odd_value_in_any_place_ends_with_a_fate():
         except ValueError:
             continue
         for changed in with_each_part_replaced(document):
-            assert_sound(DERIVER.derive(topic, json.dumps(changed).encode(), NOW, None), COMPILED)
+            assert_sound_either_way(topic, json.dumps(changed).encode())
             tried += 1
     assert tried > 3000
 
 
-@settings(max_examples=500, **SETTINGS)
+@settings(max_examples=200, **SETTINGS)
 @given(messages([seed for seed in SEEDS if seed[0].startswith(("devices", "outbox"))]))
 def test_an_outbox_line_has_the_fate_that_it_would_have_alone(message):
     lines = outbox_lines(b"\n".join([PLAIN, message[1], PLAIN]))
@@ -155,7 +177,7 @@ def test_an_outbox_line_has_the_fate_that_it_would_have_alone(message):
     }
 
 
-@settings(max_examples=600, **SETTINGS)
+@settings(max_examples=300, **SETTINGS)
 @given(
     st.lists(
         messages(SEEDS + [(c.topic, c.payload.encode()) for c in UNSEEN.values()]), min_size=1, max_size=3

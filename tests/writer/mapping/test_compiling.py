@@ -29,6 +29,7 @@ T = 'topic = "t"\n'
         (T + 'fields.v = "^.a"', "leads above"),
         (T + 'fields.time = "t"', "fields.time: the name time is taken"),
         (T + "fields = { p = {}, P = {} }", "differ only in case"),
+        (T + 'fields = { a = { or_text = "w" }, b = { or_text = "w" } }', "two fields fill the column w"),
         (T + f"fields.{'x' * 64} = {{}}", "up to 63"),
         (T + 'zone = "Europe/Berln"', "zone: unknown zone 'Europe/Berln'; did you mean Europe/Berlin?"),
         (T + 'zone = "localtime"', "unknown zone"),

@@ -260,3 +260,9 @@ def test_rows_past_the_limit_are_one_dead_letter(reading):
         [],
         [("too_many_rows", "m0")],
     )
+
+
+def test_a_long_text_above_many_rows_is_a_dead_letter_and_not_gigabytes():
+    source = T + 'rows = "a[*]"\nfields = { v = "@", note = { path = "$.note", type = "text" } }'
+    trial = tried(source, json.dumps({"note": "x" * 500_000, "a": [1] * 40_000}))
+    assert (trial.rows, cells(trial.dead_letters, "reason")) == ([], ["too_many_rows"])

@@ -113,7 +113,7 @@ def _properties(kind: Kind, names: dict[int, str]) -> Iterator[Leaf]:
             for key, value in parse_qsl(level):
                 found.setdefault(key, []).append(value)
         for key, values in found.items():
-            if key.isprintable() and not set(key) & set('{}"') and key not in ("$.ct", "$.ce"):
+            if key and key.isprintable() and not set(key) & set('{}"') and key not in ("$.ct", "$.ce"):
                 yield Leaf(f"{{{name}?{key}}}", (key,), values, 0)
 
 
@@ -190,6 +190,7 @@ def _names(proposal: Proposal, kind: Kind, names: dict[int, str], layers: list[L
         for leaf in last.values():
             if leaf.name in _QUALITY_KEYS and all(type(value) is bool for value in leaf.values):
                 proposal.set("keep", {leaf.path: {"not": False}}, "a value of bad quality gives no row")
+                break
     if kind.type is not None and in_payload and any("sensor_id" in reading for reading in kind.documents):
         in_payload.insert(0, "$.sensor_id")
     if parts or in_payload:
@@ -206,7 +207,7 @@ def _unit_leaves(leaves: list[Leaf], kind: Kind, named_by_topic: bool) -> list[L
         return [by_name[name] for name in ("model", "id", "channel") if name in by_name]
     found = [by_name[name] for name in _UNIT_KEYS if name in by_name]
     in_topic = {level for sample in kind.samples for level in sample.topic.split("/")}
-    if named_by_topic and any(value in in_topic for leaf in found for value in leaf.values):
+    if named_by_topic and any(str(value) in in_topic for leaf in found for value in leaf.values):
         return [leaf for leaf in found if leaf.depth][:1]
     channels = [
         by_name[n] for n in ("name", "channel", "ch", "phase", "port") if n in by_name and by_name[n].depth

@@ -43,7 +43,8 @@ def find_layers(documents: list[Any], may_repeat: bool) -> list[Layer]:
         layer = layers[-1]
         found = None
         if may_repeat and len(layers) <= _DEPTH_MAX:
-            found = max(_repeats(layer.elements, (), layer.elements), key=_weight, default=None)
+            whole = Whole(len(layer.elements), _numbers(layer.elements))
+            found = max(_repeats(layer.elements, (), whole), key=_weight, default=None)
         skipped: set[Keys] = set()
         if found:
             keys, own_keys, inner = found.keys, found.own_keys, found.layer
@@ -78,6 +79,13 @@ def _collect(value: Any, keys: Keys, skipped: set[Keys], layer: Layer) -> None:
         layer.leaves.setdefault(keys, []).append(value)
 
 
+class Whole(NamedTuple):
+    """The elements that are being searched."""
+
+    elements: int
+    numbers: int
+
+
 class Repeat(NamedTuple):
     keys: Keys  # Where it is.
     own_keys: list[str] | None  # Which keys of the object there repeat. None for an array.
@@ -88,7 +96,7 @@ def _weight(repeat: Repeat) -> tuple[bool, int]:
     return repeat.layer.key_name == TIME_KEY or _timed(repeat.layer.elements), _numbers(repeat.layer.elements)
 
 
-def _repeats(values: list[Any], keys: Keys, whole: list[Any]) -> Iterator[Repeat]:
+def _repeats(values: list[Any], keys: Keys, whole: Whole) -> Iterator[Repeat]:
     arrays = [value for value in values if type(value) is list]
     objects = [value for value in values if type(value) is dict]
     if not arrays:
@@ -107,7 +115,7 @@ def _repeats(values: list[Any], keys: Keys, whole: list[Any]) -> Iterator[Repeat
         yield Repeat(keys, None, Layer(elements, "[*]"))
 
 
-def _repeats_in_objects(objects: list[Any], keys: Keys, whole: list[Any]) -> Iterator[Repeat]:
+def _repeats_in_objects(objects: list[Any], keys: Keys, whole: Whole) -> Iterator[Repeat]:
     by_key: dict[str, list[Any]] = {}
     for value in objects:
         for key, item in value.items():
@@ -147,14 +155,14 @@ def _side_by_side(by_key: dict[str, list[Any]]) -> list[str]:
     return []
 
 
-def _array_repeats(arrays: list[list[Any]], elements: list[Any], keys: Keys, whole: list[Any]) -> bool:
+def _array_repeats(arrays: list[list[Any]], elements: list[Any], keys: Keys, whole: Whole) -> bool:
     """An array that only describes one reading, such as the gateways that heard it, must not multiply it."""
     if not keys or name_and_value(elements):
         return True
-    inside, outside = _numbers(arrays), _numbers(whole) - _numbers(arrays)
+    inside, outside = _numbers(arrays), whole.numbers - _numbers(arrays)
     if {"rssi", "snr"} & {word for e in elements if type(e) is dict for key in e for word in words_of(key)}:
         return outside == 0
-    return _timed(elements) or inside > outside or outside <= len(whole)
+    return _timed(elements) or inside > outside or outside <= whole.elements
 
 
 def _keys_that_repeat(by_key: dict[str, list[Any]]) -> list[str]:
