@@ -1,7 +1,5 @@
 """What a stack consists of, given its settings."""
 
-from pathlib import Path
-
 from core import DroplessError
 from core.settings import Settings
 from stack.child import Child
@@ -9,7 +7,7 @@ from stack.servers.dashboards import Grafana, Prometheus
 from stack.servers.kafka import Kafka
 from stack.servers.mosquitto import Mosquitto
 from stack.servers.postgres import Postgres
-from stack.services import CLASSES, Service
+from stack.services import Service
 
 SERVERS = ("mosquitto", "kafka", "postgres")
 
@@ -29,12 +27,7 @@ def children(settings: Settings) -> dict[str, Child]:
         (Service(settings, "monitor"), True),
         *((child, child.wanted) for child in (Prometheus(settings), Grafana(settings))),
     ]
-    return {child.name: child for child, runs in wanted if runs and _exists(child)}
-
-
-def _exists(child: Child) -> bool:
-    module = CLASSES[child.kind].partition(":")[0] if isinstance(child, Service) else None
-    return not module or (Path(__file__).parents[1] / f"{module.replace('.', '/')}.py").exists()
+    return {child.name: child for child, runs in wanted if runs}
 
 
 def child_named(settings: Settings, name: str) -> Child:

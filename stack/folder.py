@@ -23,6 +23,7 @@ from stack.template import annotated_settings, is_password
 KEYS = [f"{section}.{name}" for section, model in SECTIONS.items() for name in model.model_fields]
 # A section whose server is the user's own has no passwords for dropless to choose.
 EXTERNAL_SERVER_KEYS = {"mqtt": "mqtt.url", "kafka": "kafka.servers", "postgres": "postgres.url"}
+_DEFAULTS = Settings(folder=Path())
 
 
 def is_stack(folder: Path) -> bool:
@@ -43,8 +44,7 @@ def init_folder(
         return _existing(folder, wanted, list(values))
 
     if free_ports:
-        ports = [key for key in KEYS if key.endswith("port")]
-        values = dict(zip(ports, free_blocks(len(ports)), strict=True)) | values
+        values = _free_ports() | values
     private = {key: values.pop(key) for key in list(values) if _is_secret(key, values[key])}
     generated = {
         key: secrets.token_hex(24)
@@ -71,12 +71,27 @@ def make_folder(folder: Path) -> None:
         (folder / ".gitignore").write_text(f"/{SECRETS_FILE}\n/tls*/\n/data/\n/logs/\n/run/\n")
 
 
+def move_to_free_ports(folder: Path) -> None:
+    """Writes dropless.toml afresh, so comments of the user's own are lost."""
+    settings = load_settings(folder, {})
+    given = {key: _value(settings, key) for key in KEYS if _value(settings, key) != _value(_DEFAULTS, key)}
+    public = {key: value for key, value in given.items() if not _is_secret(key, value)}
+    private = {key: value for key, value in given.items() if key not in public}
+    write_private(folder / SECRETS_FILE, tomli_w.dumps(_tables(private)))
+    write_private(folder / SETTINGS_FILE, annotated_settings(public | _free_ports()))
+
+
+def _free_ports() -> dict[str, object]:
+    keys = [key for key in KEYS if key.endswith("port")]
+    return dict(zip(keys, free_blocks(len(keys)), strict=True))
+
+
 def parse_setting(assignment: str) -> tuple[str, object]:
     """KEY=VALUE from a command line. A list's items are separated by commas."""
     key, equals, value = assignment.partition("=")
     if not equals:
         raise DroplessError(f"--set {key} has no value", hint="write it as writer.processes=2")
-    is_list = key in KEYS and isinstance(_value(Settings(folder=Path()), key), tuple)
+    is_list = key in KEYS and isinstance(_value(_DEFAULTS, key), tuple)
     return key, [item.strip() for item in value.split(",")] if is_list else value
 
 

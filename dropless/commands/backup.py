@@ -29,13 +29,14 @@ def backup(path: Path, as_json: bool) -> None:
 @click.command()
 @click.argument("path", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--replace", is_flag=True, help="Go ahead though the stack holds data, which is kept aside.")
+@click.option("--free-ports", is_flag=True, help="For a new stack: use unused ports, not the backup's.")
 @click.option("--dry-run", is_flag=True, help="Check the backup's checksums and version, and change nothing.")
 @folder_option
 @json_option
-def restore(path: Path, replace: bool, dry_run: bool, as_json: bool) -> None:
+def restore(path: Path, replace: bool, free_ports: bool, dry_run: bool, as_json: bool) -> None:
     """Make a stack from a backup, or put a backup's data into a stack, which keeps its own settings."""
     folder = stack_folder()
-    report = backups.restore(path, folder, replace=replace, dry_run=dry_run)
+    report = backups.restore(path, folder, replace=replace, free_ports=free_ports, dry_run=dry_run)
     taken = shown(report.taken_at.replace(microsecond=0))
     if as_json:
         print_json(asdict(report))

@@ -23,7 +23,7 @@ from stack.backup.archive import DUMP, kept_files, opened
 from stack.backup.tools import postgres_running, tool
 from stack.catalog import children
 from stack.database import connect_as_admin, prepare_database, prepare_roles
-from stack.folder import is_stack, make_folder
+from stack.folder import is_stack, make_folder, move_to_free_ports
 from stack.supervisor import WITHOUT_DATABASE
 
 STAGING = f"{DATABASE}_restoring"
@@ -40,7 +40,7 @@ class Restored:
     set_aside: list[Path] = field(default_factory=list)
 
 
-def restore(path: Path, folder: Path, *, replace: bool = False, dry_run: bool = False) -> Restored:
+def restore(path: Path, folder: Path, *, replace: bool, free_ports: bool, dry_run: bool) -> Restored:
     """Into a new folder, or a stack that keeps its settings. A running one keeps taking messages."""
     with opened(path) as (archive, manifest):
         report = Restored(manifest.taken_at, new_folder=not is_stack(folder))
@@ -52,6 +52,8 @@ def restore(path: Path, folder: Path, *, replace: bool = False, dry_run: bool = 
             for name in (SECRETS_FILE, SETTINGS_FILE):
                 if name in files and not (folder / name).exists():
                     write_private(folder / name, files[name])
+            if free_ports:
+                move_to_free_ports(folder)
         settings = load_settings(folder)
         stamp = f"{datetime.now(UTC):%Y%m%d_%H%M%S}"
         with postgres_running(settings):
@@ -72,7 +74,7 @@ def _restore_external(settings: Settings, archive: zipfile.ZipFile) -> None:
         if connection.execute(_SQL["migrated"]).rowcount:
             raise DroplessError(
                 "the database at postgres.url already holds a dropless store",
-                hint=f"make an empty database, name it in postgres.url in {settings.folder}, and restore again",
+                hint=f"name an empty one in postgres.url in {settings.folder}, and restore again",
             )
     _load(settings, archive, conninfo(settings))
 

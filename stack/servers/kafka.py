@@ -51,9 +51,9 @@ class Kafka(Child):
         folder = self.own_folder()
         write_properties(self.settings, LOOPBACK)
         java = [_java(), *JAVA_OPTIONS, "-cp", f"{jars_folder()}/*"]
-        if not (folder / FORMATTED_FILE).exists():
-            if spawn([*java, *format_arguments()], output, cwd=folder).wait() != 0:
-                raise DroplessError(f"Kafka could not format {folder}", hint="see: dropless logs kafka")
+        formatted = (folder / FORMATTED_FILE).exists()
+        if not formatted and spawn([*java, *format_arguments()], output, cwd=folder).wait() != 0:
+            raise DroplessError(f"Kafka could not format {folder}", hint="see: dropless logs kafka")
         return spawn([*java, *SERVER_ARGUMENTS], output, cwd=folder)
 
 
