@@ -40,14 +40,17 @@ def configure(folder: Path) -> None:
     _write_start(settings, "grafana", f"exec {shlex.join(server)}")
 
 
+def migrate(folder: Path) -> None:
+    prepare_database(load_settings(folder))
+
+
 def _write_start(settings: Settings, server: str, *lines: str) -> None:
     script = ["set -e", 'cd "$(dirname "$0")"', *lines, ""]
     write_private(settings.data_folder(server) / START_FILE, "\n".join(script))
 
 
 if __name__ == "__main__":
-    steps = {"configure": configure, "migrate": lambda folder: prepare_database(load_settings(folder))}
     try:
-        steps[sys.argv[1]](Path(os.environ["DROPLESS_DIR"]))
+        {"configure": configure, "migrate": migrate}[sys.argv[1]](Path(os.environ["DROPLESS_DIR"]))
     except DroplessError as error:
         sys.exit(f"dropless: {error}")

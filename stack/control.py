@@ -119,7 +119,7 @@ def restart(settings: Settings, names: Collection[str] = (), say: Say = lambda _
     finally:
         for name in held:
             records.release(name)
-    wait_ready(settings, held)
+    wait_ready(settings, () if everything_ours else held)
 
 
 def wait_ready(settings: Settings, names: Collection[str] = (), timeout: float = READY_SECONDS_MAX) -> None:

@@ -30,9 +30,9 @@ log = logging.getLogger("supervisor")
 class Keeper(threading.Thread):
     """A hold is the business of whoever places it: they stop the process, and this starts no other."""
 
-    def __init__(self, child: Child, stop: threading.Event) -> None:
+    def __init__(self, child: Child, stop: threading.Event, *, after: threading.Event | None) -> None:
         super().__init__(name=child.name, daemon=True)
-        self._child, self._stopping = child, stop
+        self._child, self._stopping, self._after = child, stop, after
         self._records = Records(child.settings)
         self._problem: str | None = None
         self._failures = 0
@@ -48,7 +48,7 @@ class Keeper(threading.Thread):
         if (record := self._records.read(self.name)).running:
             log.info("adopted %s", self.name)
             self._watch(record, None)
-        elif self._records.held(self.name):
+        elif self._records.held(self.name) or (self._after and not self._after.is_set()):
             self._failures, self._problem = 0, None
             self._stopping.wait(POLL_SECONDS)
         else:

@@ -24,7 +24,7 @@ from stack.services import PYTHON, configure_logging, stop_on_signals
 
 RELOAD_SIGNAL = signal.SIGUSR2
 # The bridge needs no database, so it takes devices' messages while a long recovery or migration runs.
-WITHOUT_DATABASE = (*SERVERS, "bridge")
+WITHOUT_DATABASE = (*SERVERS, "bridge", "prometheus", "grafana")
 DATABASE_WAIT_SECONDS_MAX = 15  # Then the rest start anyway, and wait it out like any outage.
 
 log = logging.getLogger("supervisor")
@@ -35,7 +35,8 @@ class Supervisor:
         self._settings = settings
         self._records = Records(settings)
         self._record = Record(Process.of(os.getpid()))
-        self._migrated = threading.Event()
+        self._database_settled = threading.Event()
+        self._database_refused = False
         self._reload = False
         self.stop = stop_on_signals()
         signal.signal(RELOAD_SIGNAL, self._ask_reload)
@@ -47,17 +48,20 @@ class Supervisor:
             self._records.write(SUPERVISOR, self._record)
             wanted = children(self._settings)
             stop_children(self._records, set(self._records.names()) - wanted.keys())
-            waiting = [Keeper(child, self.stop) for child in wanted.values()]
+            keepers = [
+                Keeper(child, self.stop, after=None if name in WITHOUT_DATABASE else self._database_settled)
+                for name, child in wanted.items()
+            ]
             threading.Thread(target=self._prepare_database, daemon=True).start()
-            started: list[Keeper] = []
+            for keeper in keepers:
+                keeper.start()
             try:
-                self._start(waiting, started)
                 self._idle()
             finally:
                 self.stop.set()
                 log.info("stopping")
                 stop_children(self._records, wanted)
-                for keeper in started:
+                for keeper in keepers:
                     keeper.join()
                 stop_children(self._records, wanted)
                 self._records.release()
@@ -71,27 +75,20 @@ class Supervisor:
                 raise DroplessError("the stack is already running", hint="see: dropless status") from None
             yield
 
-    def _start(self, waiting: list[Keeper], started: list[Keeper]) -> None:
-        deadline = time.monotonic() + DATABASE_WAIT_SECONDS_MAX
-        for keeper in sorted(waiting, key=lambda keeper: keeper.name not in WITHOUT_DATABASE):
-            while keeper.name not in WITHOUT_DATABASE and time.monotonic() < deadline:
-                if self._migrated.wait(POLL_SECONDS) or self.stop.is_set():
-                    break
-            keeper.start()
-            started.append(keeper)
-
     def _prepare_database(self) -> None:
         while not self.stop.wait(POLL_SECONDS):
-            if not self._settings.postgres.url and not self._records.read("postgres").ready:
+            postgres = self._records.read("postgres")
+            if not (self._settings.postgres.url or (postgres.ready and postgres.running)):
                 continue
             try:
                 prepare_database(self._settings)
             except (DroplessError, psycopg.Error) as error:
+                self._database_refused = isinstance(error, DroplessError)  # Such as for being newer.
                 self._report(error)
                 self.stop.wait(1)
             else:
                 self._records.write(SUPERVISOR, Record(self._record.process, ready=True))
-                self._migrated.set()
+                self._database_settled.set()
                 return
 
     def _report(self, error: Exception) -> None:
@@ -102,7 +99,10 @@ class Supervisor:
             self._records.write(SUPERVISOR, self._record)
 
     def _idle(self) -> None:
+        deadline = time.monotonic() + DATABASE_WAIT_SECONDS_MAX
         while not self.stop.wait(1):
+            if time.monotonic() > deadline and not self._database_refused:
+                self._database_settled.set()
             if self._reload:
                 log.info("reloading")
                 os.execv(PYTHON[0], supervisor_command(self._settings))

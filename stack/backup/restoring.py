@@ -153,7 +153,7 @@ def _held(settings: Settings) -> Iterator[None]:
 
 
 def _database_users(settings: Settings) -> list[str]:
-    return [name for name in children(settings) if name not in (*WITHOUT_DATABASE, "prometheus", "grafana")]
+    return [name for name in children(settings) if name not in WITHOUT_DATABASE]
 
 
 def _restore_files(folder: Path, files: dict[str, bytes], stamp: str) -> list[Path]:

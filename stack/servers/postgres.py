@@ -58,7 +58,7 @@ class Postgres(Child):
         if not cluster.exists():
             self._create(cluster, output)
         _clear_crash(cluster)
-        with _reachable(cluster) as (path, options):
+        with reachable(cluster) as (path, options):
             server = postgres_program(self.settings, "postgres")
             tuning = {"listen_addresses": LOOPBACK, "port": str(self.port), "unix_socket_directories": ""}
             if b"liblz4" in Path(server).read_bytes():
@@ -78,7 +78,7 @@ class Postgres(Child):
         shutil.rmtree(unfinished, ignore_errors=True)
         password_file = cluster.parent / "password"
         write_private(password_file, self.settings.postgres.admin_password)
-        with _reachable(cluster.parent) as (parent, options):
+        with reachable(cluster.parent) as (parent, options):
             initdb = [
                 *(postgres_program(self.settings, "initdb"), "-D", f"{parent}/{unfinished.name}"),
                 *(f"--username={ADMIN_ROLE}", f"--pwfile={parent}/{password_file.name}"),
@@ -115,7 +115,7 @@ def postgres_program(settings: Settings, name: str) -> str:
 
 
 @contextmanager
-def _reachable(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def reachable(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     """A path to the folder, and the options with which a PostgreSQL program can use it.
 
     It refuses to run as root, and its own user may not pass through the folder's parents, such as /root.

@@ -6,7 +6,7 @@ import pytest
 
 from core.kafka import Admin
 from edge_sensor import Sensor
-from tests.support.stack import Stack, run_cli, wait_until
+from tests.support.stack import run_cli, wait_until
 
 
 def record(device_file, values):
@@ -105,7 +105,9 @@ def test_a_lost_database_comes_back_and_what_kafka_no_longer_has_is_an_exact_gap
     assert 0 < missing == sum(ends.values()) - stack.value("SELECT count(*) FROM ingest.messages")
 
 
-def test_on_a_new_machine_devices_still_connect_and_later_revocations_are_said_to_be_unknown(story, make_stack):
+def test_on_a_new_machine_devices_still_connect_and_later_revocations_are_said_to_be_unknown(
+    story, make_stack
+):
     old, backup, device, _ = story
     old.down()
     new = make_stack(start=False)

@@ -29,9 +29,14 @@ def test_no_secret_is_in_arguments_logs_or_files_that_others_can_read(stack):
     secrets = [value for table in tables.values() for value in table.values()]
     public = [" ".join(process.cmdline()) for process in processes(stack).values()]
     public += [stack.log(name) for name in stack.services()]
-    public += [path.read_text() for path in stack.folder.iterdir() if path.is_file() and path.stat().st_mode & 0o44]
+    public += [
+        path.read_text() for path in stack.folder.iterdir() if path.is_file() and path.stat().st_mode & 0o44
+    ]
     assert not [secret for secret in secrets if secret in "".join(public)]
-    assert {path.name for path in stack.folder.iterdir() if path.stat().st_mode & 0o77} <= {".gitignore", "mappings"}
+    assert {path.name for path in stack.folder.iterdir() if path.stat().st_mode & 0o77} <= {
+        ".gitignore",
+        "mappings",
+    }
 
 
 def test_mosquitto_and_postgres_never_run_as_root(stack):
@@ -44,7 +49,11 @@ def test_mosquitto_and_postgres_never_run_as_root(stack):
 def test_kafka_needs_the_generated_password(stack):
     kafka = stack.settings.kafka
     common = {"bootstrap_servers": kafka.bootstrap, "bootstrap_timeout_ms": 1500, "request_timeout_ms": 1500}
-    sasl = {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": "PLAIN", "sasl_plain_username": "dropless"}
+    sasl = {
+        "security_protocol": "SASL_PLAINTEXT",
+        "sasl_mechanism": "PLAIN",
+        "sasl_plain_username": "dropless",
+    }
     for login in ({}, sasl | {"sasl_plain_password": "wrong"}):
         with pytest.raises(KafkaError):
             KafkaAdminClient(**common, **login).list_topics()
@@ -60,14 +69,19 @@ def test_postgres_needs_the_generated_password(stack, user):
 
 
 def test_commits_are_synced_and_the_owner_is_no_superuser(stack):
-    query = "SELECT current_setting('fsync'), current_setting('synchronous_commit'), current_setting('is_superuser')"
-    assert stack.sql(query) == [("on", "on", "off")]
+    shown = [stack.value(f"SHOW {name}") for name in ("fsync", "synchronous_commit", "is_superuser")]
+    assert shown == ["on", "on", "off"]
 
 
 @pytest.mark.parametrize("role", ["reader", "api"])
 def test_readers_are_limited_and_cannot_write_even_if_they_lift_the_default(stack, role):
     with stack.connect(role) as connection:
-        for limit in ("statement_timeout", "lock_timeout", "idle_in_transaction_session_timeout", "temp_file_limit"):
+        for limit in (
+            "statement_timeout",
+            "lock_timeout",
+            "idle_in_transaction_session_timeout",
+            "temp_file_limit",
+        ):
             assert connection.execute(f"SHOW {limit}").fetchone()[0] not in ("0", "-1")
         connection.execute("SELECT FROM readings.measurements LIMIT 1")
         connection.execute("SET default_transaction_read_only = off")

@@ -13,6 +13,7 @@ from stack.catalog import SERVERS
 from stack.processes import Process
 from stack.records import Record, Records
 from stack.servers.mosquitto import Mosquitto
+from stack.services import Service
 from tests.support.stack import wait_until
 
 
@@ -57,7 +58,9 @@ def own(make_module_stack):
 def test_postgres_comes_back_from_sigkill_though_a_query_was_running(own):
     with own.popen("sql", "SELECT count(*) FROM (SELECT generate_series(1, 1e11)) AS long") as query:
         try:
-            wait_until(lambda: own.value("SELECT count(*) FROM pg_stat_activity WHERE query ~ '[)] AS long$'"))
+            wait_until(
+                lambda: own.value("SELECT count(*) FROM pg_stat_activity WHERE query ~ '[)] AS long$'")
+            )
             own.kill("postgres")
             assert query.wait(60) == 1
         finally:
@@ -82,6 +85,16 @@ def test_restart_takes_up_new_settings_and_leaves_the_servers_running(own):
     assert {name for name in before if before[name] == after[name]} == set(SERVERS)
     assert after["writer-2"]
     own.kill("mosquitto")  # The reloaded supervisor still looks after it.
+
+
+def test_a_writer_run_beside_the_stack_takes_the_next_free_index(own):
+    settings = own.settings
+    with own.popen("run", "writer") as extra:
+        try:
+            wait_until(lambda: Service(settings, "writer", settings.writer.processes).problem() is None)
+        finally:
+            extra.terminate()
+    assert extra.returncode == 0
 
 
 def test_a_killed_server_comes_back_while_the_settings_file_is_broken(own):
@@ -109,6 +122,7 @@ def test_an_older_release_refuses_a_newer_database(own):
     own.sql("INSERT INTO store.migrations (number) VALUES (9999)")
     refused = own.cli("restart", check=False)
     assert refused.returncode == 1 and "newer dropless" in refused.stderr
+    assert own.pid("writer") is None
 
 
 def test_down_leaves_nothing_running_even_without_a_supervisor(own):
@@ -127,10 +141,10 @@ def test_a_busy_port_gets_one_line_that_names_its_setting(make_stack):
     assert not any(pids(stack).values())
 
 
-def test_a_missing_program_gets_one_line_that_names_its_package(make_stack, tmp_path, monkeypatch):
+def test_a_missing_program_gets_one_line_that_names_its_package(make_stack, monkeypatch):
     stack = make_stack(start=False)
     monkeypatch.setattr("shutil.which", lambda *_, **__: None)
-    with pytest.raises(DroplessError, match="^mosquitto is not installed; run: .* install mosquitto$"):
+    with pytest.raises(DroplessError, match=r"^mosquitto is not installed; run: .* install mosquitto$"):
         Mosquitto(stack.settings).install(print)
 
 
