@@ -13,6 +13,9 @@ __all__ = ["InvalidReading", "OutboxBusy", "OutboxFull", "Sensor", "SensorError"
 def __getattr__(name: str) -> object:
     # Servers import edge_sensor.protocol, and should not load the client with it.
     if name == "Sensor":
+        # First, so that the rest reuses the memory that compiling paho takes on a first run.
+        import paho.mqtt.client  # noqa: F401
+
         from edge_sensor.sensor import Sensor
 
         return Sensor

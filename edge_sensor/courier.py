@@ -1,8 +1,7 @@
-"""Carries out the Sender's decisions over a link. It runs on the Network's loop."""
+"""Carries out the Sender's decisions over a link. It runs in the Network's thread."""
 
 from __future__ import annotations
 
-import asyncio
 import logging
 import math
 import time
@@ -14,10 +13,11 @@ from edge_sensor.clock import Clock
 from edge_sensor.commands import Command, Inbox
 from edge_sensor.errors import SensorError
 from edge_sensor.http_link import HttpLink
+from edge_sensor.link import Link
 from edge_sensor.locking import FairLock
 from edge_sensor.login import Login
 from edge_sensor.mqtt_link import MqttLink
-from edge_sensor.network import Link, Network
+from edge_sensor.network import Network
 from edge_sensor.outbox import Outbox
 from edge_sensor.sending import Sender
 
@@ -48,7 +48,6 @@ class Courier:
         self._paused = self._woken = self._handling = False
         self._broker = 0
         self._connect_at = self._tick_at = 0.0
-        self._timer: asyncio.TimerHandle | None = None
         self._timer_at = math.inf
 
     def wake(self) -> None:
@@ -62,11 +61,6 @@ class Courier:
         if paused and self._link is not None:
             self._drop_link()
         self._work()
-
-    def stop(self) -> None:
-        self.set_paused(True)
-        if self._timer is not None:
-            self._timer.cancel()
 
     def link_up(self) -> None:
         if self.problem is not None:
@@ -131,16 +125,13 @@ class Courier:
                 self.problem = str(error)
                 log.error("%s", error)
         if wake_at < self._timer_at:  # A timer that is early does no harm, and is cheaper than a new one.
-            if self._timer is not None:
-                self._timer.cancel()
-            self._timer, self._timer_at = (
-                self._network.loop.call_later(wake_at - now, self._on_timer),
-                wake_at,
-            )
+            self._timer_at = wake_at
+            self._network.later(wake_at - now, lambda: self._on_timer(wake_at))
 
-    def _on_timer(self) -> None:
-        self._timer_at = math.inf
-        self._work()
+    def _on_timer(self, set_for: float) -> None:
+        if set_for == self._timer_at:
+            self._timer_at = math.inf
+            self._work()
 
     def _open_link(self) -> Link:
         if self._login.transport == "http":

@@ -19,7 +19,7 @@ _DURABLE = (
     "fullfsync = ON",  # On macOS, fsync alone stops at the drive's cache.
     "wal_autocheckpoint = 256",
     "journal_size_limit = 2000000",
-    "cache_size = -512",
+    "cache_size = -128",
 )
 # For thousands of simulated devices that share one disk. It survives a kill, but not a power cut.
 _LIGHT = (

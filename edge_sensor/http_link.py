@@ -10,8 +10,9 @@ from urllib.parse import SplitResult, urlsplit
 
 from edge_sensor import tls
 from edge_sensor.errors import SensorError
+from edge_sensor.link import CONNECT_SECONDS, LinkEvents
 from edge_sensor.login import Login
-from edge_sensor.network import CONNECT_SECONDS, LinkEvents, Network
+from edge_sensor.network import Network
 from edge_sensor.sending import Message
 
 ANSWER_SECONDS = 60

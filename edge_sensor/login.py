@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from edge_sensor.errors import SensorError
@@ -14,16 +13,18 @@ from edge_sensor.protocol import NAME_PATTERN
 _HINT = "write it with: dropless device add NAME --json"
 
 
-@dataclass(frozen=True)
-class Login:
+class Login(NamedTuple):
     device: str
     username: str
-    password: str = field(repr=False)
+    password: str
     brokers: tuple[tuple[str, int], ...]
     tls: bool = False
-    ca_pem: str | None = field(default=None, repr=False)
+    ca_pem: str | None = None
     ingest_url: str | None = None
     transport: str = "mqtt"
+
+    def __repr__(self) -> str:
+        return f"<Login {self.username}>"  # Never the password.
 
     @classmethod
     def from_file(cls, path: Path) -> Login:

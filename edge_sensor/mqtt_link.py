@@ -1,4 +1,4 @@
-"""One MQTT connection, with paho's socket driven by the Network's loop."""
+"""One MQTT connection, with paho's socket driven by the Network."""
 
 from __future__ import annotations
 
@@ -12,17 +12,19 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edge_sensor import protocol, tls
+from edge_sensor.link import CONNECT_SECONDS, LinkEvents
 from edge_sensor.login import Login
-from edge_sensor.network import CONNECT_SECONDS, LinkEvents, Network
+from edge_sensor.network import Network
 from edge_sensor.sending import Message
 
 KEEPALIVE_SECONDS = 60
+ANSWER_SECONDS = 20  # To accept the login and the subscriptions.
 SILENT_SECONDS_MAX = 20  # The kernel ends a connection whose peer acknowledges no byte for this long.
 
 
 class MqttLink:
     def __init__(self, network: Network, login: Login, address: tuple[str, int], events: LinkEvents) -> None:
-        self._loop, self._login, self._address, self._events = network.loop, login, address, events
+        self._network, self._login, self._address, self._events = network, login, address, events
         self._client: Client | None = None
         self._closed = self._subscribed = self._writing = False
         self._problem = ""
@@ -64,9 +66,13 @@ class MqttLink:
         self._client, self._descriptor = client, self._socket.fileno()
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
         client.on_message, client.on_socket_close = self._on_message, self._on_socket_close
-        self._loop.add_reader(self._descriptor, self._read, client)
-        self._greeting = self._loop.call_later(CONNECT_SECONDS, self._fail, "the broker does not answer")
+        self._network.watch(self._descriptor, self._exchange)
+        self._network.later(ANSWER_SECONDS, self._check_answered)
         self._settle(client)
+
+    def _check_answered(self) -> None:
+        if not self._subscribed:
+            self._fail("the broker does not answer")
 
     def _on_connect(self, client: Client, _data: Any, _flags: Any, reason: ReasonCode, _more: Any) -> None:
         device = self._login.device
@@ -79,7 +85,6 @@ class MqttLink:
     def _on_subscribe(
         self, _client: Client, _data: Any, _id: int, reasons: list[ReasonCode], _more: Any
     ) -> None:
-        self._greeting.cancel()
         if reasons[0].is_failure:
             self._problem = f"the broker does not let this login read to/{self._login.device}/receipts"
         else:
@@ -92,42 +97,35 @@ class MqttLink:
             self._commands.append(bytes(message.payload))
 
     def _on_socket_close(self, *_: Any) -> None:
-        self._loop.remove_reader(self._descriptor)
-        self._loop.remove_writer(self._descriptor)
-        self._greeting.cancel()
+        self._network.unwatch(self._descriptor)
 
-    def _read(self, client: Client) -> None:
-        was_subscribed = self._subscribed
+    def _exchange(self) -> None:
+        client, was_subscribed, was_writing = self._client, self._subscribed, self._writing
+        if client is None:
+            return
         try:
+            if was_writing:
+                client.loop_write()
             client.loop_read()
-            # TLS may hold decrypted bytes that the loop cannot see.
+            # TLS may hold decrypted bytes that the selector cannot see.
             while isinstance(self._socket, ssl.SSLSocket) and client.socket() and self._socket.pending():
                 client.loop_read()
         except Exception as error:  # paho lets some malformed packets raise.
             self._problem = f"the answer is not MQTT ({error!r})"
+        self._settle(client)
         if self._subscribed and not was_subscribed:
             self._events.link_up()
-        if self._receipts or self._commands:
+        if self._receipts or self._commands or was_writing:
             receipts, commands, self._receipts, self._commands = self._receipts, self._commands, [], []
             self._events.link_heard(receipts, commands)
-        self._settle(client)
-
-    def _write(self, client: Client) -> None:
-        client.loop_write()
-        self._settle(client)
-        if self.has_room:
-            self._events.link_heard([], [])
 
     def _settle(self, client: Client) -> None:
         if self._problem or client.socket() is None:
             self._subscribed = False
-            self._loop.call_soon(self._fail, self._problem or "the connection was closed")
+            self._network.soon(lambda: self._fail(self._problem or "the connection was closed"))
         elif client.want_write() != self._writing:
             self._writing = not self._writing
-            if self._writing:
-                self._loop.add_writer(self._descriptor, self._write, client)
-            else:
-                self._loop.remove_writer(self._descriptor)
+            self._network.watch(self._descriptor, self._exchange, writable=self._writing)
 
     def _fail(self, problem: str) -> None:
         if not self._closed:

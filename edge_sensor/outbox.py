@@ -60,7 +60,6 @@ class Outbox:
         rows = self._db.execute("SELECT id, channel, name, last, discarded FROM streams ORDER BY id")
         for key, channel, name, last, discarded in rows.fetchall():
             stream = self.streams[name] = Stream(key, channel, name, current=False, last=last)
-            stream.live_from = last + 1
             stream.discarded = [(low, high) for low, high in json.loads(discarded)]
             stream.held = self._held(key, 1, last)
             if channel != AUDIT_CHANNEL:

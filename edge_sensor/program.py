@@ -15,11 +15,10 @@ from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, cast
 
-from edge_sensor import readings
+from edge_sensor import Sensor, readings
 from edge_sensor.errors import InvalidReading, OutboxFull, SensorError
 from edge_sensor.outbox import BYTES_MAX
 from edge_sensor.protocol import TELEMETRY_CHANNEL
-from edge_sensor.sensor import Sensor
 
 log = logging.getLogger("edge_sensor")
 

@@ -18,7 +18,7 @@ from edge_sensor.protocol import AUDIT_CHANNEL, NAME_CHARS_MAX, NAME_PATTERN, PA
 
 BODY_BYTES_MAX = PAYLOAD_BYTES_MAX - 100  # Leaves room for the timestamp.
 NESTING_MAX = 32
-BLOCK_READINGS = 2_000  # A longer batch waits in a temporary file until its transaction begins.
+BLOCK_READINGS = 1_000  # A longer batch waits in a temporary file until its transaction begins.
 KEYS = frozenset({"type", "value", "sensor_id", "timestamp", "channel", "id"})
 
 # Channel, JSON without the timestamp, the caller's timestamp if any, and microseconds since boot.

@@ -23,7 +23,7 @@ WINDOWS = (4, 1, 4, 4)  # Messages in flight, by lane. When one is full, reading
 LIVE_READINGS_MAX = 1_000  # More than this, unsent, are backlog: the next reading must not wait for them.
 
 # A message grows while receipts are quick, so that an alarm is never more than moments behind one.
-CHUNK_BYTES_MIN, CHUNK_BYTES_MAX = 4_000, 256_000
+CHUNK_BYTES_MIN, CHUNK_BYTES_MAX = 4_000, 64_000
 QUICK_SECONDS, SLOW_SECONDS = 0.5, 2.0
 assert CHUNK_BYTES_MAX < protocol.PAYLOAD_BYTES_MAX
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import os
 import threading
 import time
@@ -48,7 +47,7 @@ class Sensor:
         network: Network | None = None,
         durable: bool = True,
     ) -> None:
-        login = dataclasses.replace(login, transport=transport or login.transport)
+        login = login._replace(transport=transport or login.transport)
         if login.transport not in ("mqtt", "http"):
             raise SensorError(f"transport is {login.transport!r}; use 'mqtt' or 'http'")
         if when_full not in ("raise", "drop_oldest"):
@@ -71,7 +70,7 @@ class Sensor:
             durable=durable,
         )
         self._sender = Sender(self._outbox, SystemRandom(), linger=linger, report_interval=report_interval)
-        self._network, self._owns_network = network or Network.in_thread(), network is None
+        self._network, self._owns_network = network or Network(), network is None
         self._courier = Courier(login, self._outbox, self._sender, self._network, self._clock, clock_wait)
         self._courier.handler = on_command
         self._courier.wake()
@@ -165,9 +164,9 @@ class Sensor:
                     self._outbox.close()
                     for watcher in courier.watchers:
                         watcher()
-            self._network.soon(courier.stop)
+            self.pause()
             if self._owns_network:
-                self._network.soon(self._network.loop.stop)
+                self._network.stop()
 
     def pause(self) -> None:
         """Drops the connection and stays offline until `resume`. Recording goes on."""

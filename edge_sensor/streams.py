@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 Ranges = list[tuple[int, int]]
 
 
@@ -31,26 +29,22 @@ def count(ranges: Ranges) -> int:
     return sum(last - first + 1 for first, last in ranges)
 
 
-@dataclass(eq=False)
 class Stream:
-    id: int
-    channel: str
-    name: str
-    current: bool
-    """Whether this start of the sensor opened it. No other stream gets new numbers."""
-    last: int = 0
-    held: Ranges = field(default_factory=list)
-    discarded: Ranges = field(default_factory=list)
-    """Given up to make room, and not yet in a report that has its receipt."""
-
-    live_from: int = 1
-    """Numbers below this are backlog."""
-    flush_to: int = 0
-    """A flush is waiting for the numbers up to this."""
-    declared_to: int = 0
-    """A report with a receipt has told the server that the numbers up to this left the outbox."""
-    reported: object = None
-    """What that report said of the stream."""
+    def __init__(self, id: int, channel: str, name: str, *, current: bool, last: int = 0) -> None:
+        self.id, self.channel, self.name, self.last = id, channel, name, last
+        self.current = current
+        """Whether this start of the sensor opened it. No other stream gets new numbers."""
+        self.held: Ranges = []
+        self.discarded: Ranges = []
+        """Given up to make room, and not yet in a report that has its receipt."""
+        self.live_from = last + 1
+        """Numbers below this are backlog."""
+        self.flush_to = 0
+        """A flush is waiting for the numbers up to this."""
+        self.declared_to = 0
+        """A report with a receipt has told the server that the numbers up to this left the outbox."""
+        self.reported: object = None
+        """What that report said of the stream."""
 
     @property
     def released_to(self) -> int:

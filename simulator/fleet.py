@@ -1,24 +1,21 @@
-"""Simulated devices, all on one event loop in one background thread."""
+"""Simulated devices, all in one background thread."""
 
-import asyncio
 import gc
 import math
 import random
 import resource
-import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Literal, NamedTuple, Self
-
-import uvloop
 
 from core import DroplessError
 from edge_sensor import Sensor, SensorError
 from edge_sensor.login import Login
-from edge_sensor.network import Network
+from edge_sensor.network import Network, attempt
 from simulator.plain import PlainDevice
 
 DURABLE_DEVICES_MAX = 50  # More than this on one disk would measure its fsync, so their outboxes skip it.
@@ -51,10 +48,7 @@ class Fleet:
         self.recording = False
         self._failure: SensorError | None = None
         self._workers = ThreadPoolExecutor(CONNECTING_MAX)
-        self._loop = uvloop.new_event_loop()
-        self._network = Network(self._loop, self._workers)
-        self._thread = threading.Thread(target=self._loop.run_forever, name="fleet", daemon=True)
-        self._thread.start()
+        self._network = Network(self._workers)
         try:
             for file in files:
                 self._open(file, kind, durable=len(files) <= DURABLE_DEVICES_MAX)
@@ -76,13 +70,12 @@ class Fleet:
                 )
             self.devices.append(device)
 
-        self._on_loop(open_device)
+        self._in_thread(open_device)
 
-    def _on_loop(self, job: Callable[[], object]) -> None:
-        async def call() -> None:
-            job()
-
-        asyncio.run_coroutine_threadsafe(call(), self._loop).result()
+    def _in_thread(self, job: Callable[[], object]) -> None:
+        outcome: SimpleQueue[Future[object]] = SimpleQueue()
+        self._network.soon(lambda: outcome.put(attempt(job)))
+        outcome.get().result()
 
     @property
     def connected(self) -> int:
@@ -91,7 +84,7 @@ class Fleet:
     @property
     def waiting(self) -> int:
         counts: list[int] = []
-        self._on_loop(lambda: counts.extend(device.backlog for device in self.devices))
+        self._in_thread(lambda: counts.extend(device.backlog for device in self.devices))
         return sum(counts)
 
     @property
@@ -117,7 +110,7 @@ class Fleet:
             if turn >= turns or elapsed > duration + OVERRUN_SECONDS_MAX:
                 self.recording = False
             if self.recording:
-                self._loop.call_later(TICK_SECONDS if turn >= elapsed * turns_per_second else 0, tick)
+                self._network.later(TICK_SECONDS if turn >= elapsed * turns_per_second else 0, tick)
 
         self.recording = True
         self._network.soon(tick)
@@ -137,7 +130,7 @@ class Fleet:
             self.ledger += (Reading(device.device, sensor, now, value) for sensor, value in values.items())
 
     def stop_recording(self) -> None:
-        self._on_loop(lambda: setattr(self, "recording", False))
+        self._in_thread(lambda: setattr(self, "recording", False))
         if self._failure is not None:
             raise DroplessError(str(self._failure), hint="the simulation has stopped")
 
@@ -166,11 +159,10 @@ class Fleet:
             for device in self.devices:
                 device.close(timeout=0)
 
-        self._on_loop(close_devices)
+        self._in_thread(close_devices)
         self._workers.shutdown(cancel_futures=True)
-        self._network.soon(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+        self._network.stop()
+        self._network.thread.join()
         gc.unfreeze()
 
     def __enter__(self) -> Self:

@@ -30,11 +30,11 @@ class _CountingLink(MqttLink):
 
     def _on_publish(self, *_: Any) -> None:
         self.acknowledged += 1
-        self._loop.call_soon(self._events.link_heard, [], [])
+        self._network.soon(lambda: self._events.link_heard([], []))
 
 
 class PlainDevice:
-    """It is called only on the Network's loop."""
+    """It is called only in the Network's thread."""
 
     def __init__(self, login: Login, network: Network) -> None:
         self.device, self._login, self._network = login.device, login, network
@@ -68,7 +68,6 @@ class PlainDevice:
 
     def close(self, timeout: float) -> None:
         self._paused = True
-        self._ticker.cancel()
         self._disconnect()
 
     def link_up(self) -> None:
@@ -78,7 +77,7 @@ class PlainDevice:
     def link_down(self, problem: str, retry_after: float = 0) -> None:
         self.problem = problem
         self._disconnect()
-        self._network.loop.call_later(random.uniform(0.5, RECONNECT_SECONDS_MAX), self._connect)
+        self._network.later(random.uniform(0.5, RECONNECT_SECONDS_MAX), self._connect)
 
     def link_heard(self, receipts: list[str], commands: list[bytes]) -> None:
         self._send()
@@ -108,4 +107,4 @@ class PlainDevice:
     def _tick(self) -> None:
         if self._link is not None:
             self._link.keep_alive()
-        self._ticker = self._network.loop.call_later(TICK_SECONDS, self._tick)
+        self._network.later(TICK_SECONDS, self._tick)

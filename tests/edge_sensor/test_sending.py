@@ -47,7 +47,7 @@ def test_a_backlog_drains_oldest_first_in_bounded_chunks():
     sender.connected(0)
     sent = exchange(sender, 0)
     assert values(sent) == list(range(30_000))
-    assert len(sent) < 30
+    assert len(sent) < 50
     assert max(len(message.payload) for message in sent) <= sending.CHUNK_BYTES_MAX
 
 
