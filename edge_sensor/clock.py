@@ -7,8 +7,9 @@ import functools
 import os
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
+
+from edge_sensor import libc
 
 _TIME_ERROR = 5  # What adjtimex(2) returns while no time service has set the clock.
 _TIME_SERVICES = {"systemd-timesyn", "chronyd", "ntpd", "ntp-daemon", "connmand", "phc2sys"}
@@ -34,8 +35,7 @@ class Clock:
 
     def synchronised(self) -> bool | None:
         """None where the system does not say."""
-        adjtimex = _adjtimex()
-        state = -1 if adjtimex is None else adjtimex()
+        state = libc.clock_state()
         return None if state < 0 else state != _TIME_ERROR
 
     def awaits_setting(self) -> bool:
@@ -45,17 +45,6 @@ class Clock:
             or time.time() < _PLAINLY_WRONG_BEFORE
             or _time_service_runs()
         )
-
-
-@functools.cache
-def _adjtimex() -> Callable[[], int] | None:
-    try:
-        import ctypes  # Small builds of Python leave it out.
-
-        call = ctypes.CDLL(None).adjtimex
-    except (ImportError, OSError, AttributeError, TypeError):
-        return None
-    return lambda: int(call(ctypes.create_string_buffer(512)))  # All zeros asks, and changes nothing.
 
 
 def _time_service_runs() -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -41,11 +42,12 @@ class Courier:
         self.inbox = Inbox()
         self.handler: Handler | None = None
         self.watchers: set[Callable[[], None]] = set()
-        """Called, under the lock, when a receipt has come or the link has failed."""
-        self.connected = self.closed = False
+        """Called, under the lock, when a receipt has come, the link has failed or a command has run."""
+        self.connected = self.closed = self.handling = False
         self.problem: str | None = None
         self._link: Link | None = None
-        self._paused = self._woken = self._handling = False
+        self._paused = self._woken = False
+        self._in_handler: tuple[threading.Thread, str] | None = None
         self._broker = 0
         self._connect_at = self._tick_at = 0.0
         self._timer_at = math.inf
@@ -61,6 +63,18 @@ class Courier:
         if paused and self._link is not None:
             self._drop_link()
         self._work()
+
+    def close(self) -> None:
+        """From any thread, under the lock."""
+        self.closed = True
+        if self._in_handler is not None and self._in_handler[0] is threading.current_thread():
+            self._outbox.remember_run(self._in_handler[1])
+        self._outbox.close()
+        self._notify()
+
+    def _notify(self) -> None:
+        for watcher in self.watchers:
+            watcher()
 
     def link_up(self) -> None:
         if self.problem is not None:
@@ -83,8 +97,7 @@ class Courier:
             self._link.close()
         self._link, self.connected, self._clock_deadline = None, False, math.inf
         with self.lock:
-            for watcher in self.watchers:
-                watcher()
+            self._notify()
             return self._sender.disconnected(time.monotonic(), retry_after)
 
     def link_heard(self, receipts: list[str], commands: list[bytes]) -> None:
@@ -96,8 +109,7 @@ class Courier:
                 self._sender.receipts(receipts, now)
                 if self.connected and not self._sender.misses:
                     self.problem = None
-                for watcher in self.watchers:
-                    watcher()
+                self._notify()
         self._work()
 
     def _work(self) -> None:
@@ -161,23 +173,28 @@ class Courier:
 
     def _run_next_command(self) -> None:
         handler = self.handler
-        while handler is not None and not self._handling and (command := self.inbox.take(time.time())):
+        while handler is not None and not self.handling and (command := self.inbox.take(time.time())):
             if not self._outbox.has_run(command.id):
                 self._start(handler, command)
             elif self._link is not None:
                 self._link.acknowledge(command.id)
 
     def _start(self, handler: Handler, command: Command) -> None:
-        def finish(outcome: Future[object]) -> None:
+        def run() -> None:
+            self._in_handler = threading.current_thread(), command.id
+            handler(command.value)
+
+        def finish(outcome: Future[None]) -> None:
             if outcome.exception() is not None:
                 log.error("on_command failed on command %r", command.id, exc_info=outcome.exception())
             with self.lock:
                 if not self.closed:
                     self._outbox.remember_run(command.id)
+                self.handling, self._in_handler = False, None
+                self._notify()
             if self._link is not None:
                 self._link.acknowledge(command.id)
-            self._handling = False
             self._work()
 
-        self._handling = True
-        self._network.blocking(lambda: handler(command.value), finish)
+        self.handling = True
+        self._network.blocking(run, finish)

@@ -11,6 +11,8 @@ from pathlib import Path
 from edge_sensor.errors import OutboxBusy, OutboxFull, SensorError
 
 FORMAT = 1
+ROW_BYTES = 40  # What a reading takes in the file, beside its JSON.
+IN_RANGE = "stream = ? AND number BETWEEN ? AND ?"
 _SCHEMA = Path(__file__).with_name("outbox.sql").read_text(encoding="utf-8")
 
 _DURABLE = (

@@ -10,21 +10,19 @@ from pathlib import Path
 
 from edge_sensor import readings
 from edge_sensor.clock import Clock
-from edge_sensor.database import explained, open_database
+from edge_sensor.database import IN_RANGE, ROW_BYTES, explained, open_database
+from edge_sensor.discarding import discard_oldest
 from edge_sensor.errors import OutboxFull, SensorError
-from edge_sensor.protocol import ALARM_CHANNEL, AUDIT_CHANNEL
+from edge_sensor.protocol import AUDIT_CHANNEL
 from edge_sensor.streams import Ranges, Stream, count, with_range, without_range
 
 log = logging.getLogger("edge_sensor")
 
 BYTES_MAX = 500_000_000
-ROW_BYTES = 40  # What a reading takes in the file, beside its JSON.
 CLOCK_STEP_MIN = 2_000_000  # Microseconds. A smaller change of the clock is not worth a repair.
 COMMANDS_REMEMBERED = 1_000
-DISCARD_READINGS_MAX = 100  # From one stream, before looking again for the oldest.
 
 _UNSURE, _SYNCHRONISED, _GIVEN = range(3)
-_RANGE = "stream = ? AND number BETWEEN ? AND ?"
 
 
 class Outbox:
@@ -49,27 +47,29 @@ class Outbox:
         self._booted_at = 0
         self._time_source = _UNSURE
         try:
-            with explained(path):
-                self._load()
-                self.repair_times()
+            self._load()
+            self.repair_times()
         except SensorError:
             self._db.close()
             raise
 
     def _load(self) -> None:
-        rows = self._db.execute("SELECT id, channel, name, last, discarded FROM streams ORDER BY id")
-        for key, channel, name, last, discarded in rows.fetchall():
-            stream = self.streams[name] = Stream(key, channel, name, current=False, last=last)
-            stream.discarded = [(low, high) for low, high in json.loads(discarded)]
-            stream.held = self._held(key, 1, last)
-            if channel != AUDIT_CHANNEL:
-                self._bytes += self._size(key, 1, last)
-        self._next_id = max((stream.id for stream in self.streams.values()), default=0) + 1
-        self.first_of_boot = self._db.execute("SELECT sent_boot FROM owner").fetchone() != (self._clock.boot,)
+        with explained(self.path):
+            rows = self._db.execute("SELECT id, channel, name, last, discarded FROM streams ORDER BY id")
+            self._bytes = 0
+            for key, channel, name, last, discarded in rows.fetchall():
+                stream = self.streams.setdefault(name, Stream(key, channel, name, current=False, last=last))
+                stream.last, stream.held = last, self._held(key, 1, last)
+                stream.discarded = [(low, high) for low, high in json.loads(discarded)]
+                if channel != AUDIT_CHANNEL:
+                    self._bytes += self._size(key, 1, last)
+            self._next_id = max((stream.id for stream in self.streams.values()), default=0) + 1
+            (sent_boot,) = self._db.execute("SELECT sent_boot FROM owner").fetchone()
+        self.first_of_boot = sent_boot != self._clock.boot
 
     def _held(self, stream: int, first: int, last: int) -> Ranges:
         """Halves the range until each part has no hole, which is quick because holes are few."""
-        query = f"SELECT min(number), max(number), count(*) FROM readings WHERE {_RANGE}"
+        query = f"SELECT min(number), max(number), count(*) FROM readings WHERE {IN_RANGE}"
         low, high, found = self._db.execute(query, (stream, first, last)).fetchone()
         if not found or found == high - low + 1:
             return [(low, high)] if found else []
@@ -78,7 +78,7 @@ class Outbox:
         return with_range(below + above[1:], *above[0])
 
     def _size(self, stream: int, first: int, last: int) -> int:
-        query = f"SELECT total(length(body) + {ROW_BYTES}) FROM readings WHERE {_RANGE}"
+        query = f"SELECT total(length(body) + {ROW_BYTES}) FROM readings WHERE {IN_RANGE}"
         return int(self._db.execute(query, (stream, first, last)).fetchone()[0])
 
     @property
@@ -87,6 +87,16 @@ class Outbox:
 
     def add(self, batch: Iterable[readings.Encoded], *, sending_now: bool = False) -> None:
         """Numbers and commits all of the readings, or none. `sending_now` spares `take` a second commit."""
+        try:
+            self._add(batch, sending_now)
+        except OutboxFull:
+            raise
+        except BaseException:  # Ctrl-C most often lands just after the commit, before memory has followed.
+            self._db.rollback()
+            self._load()
+            raise
+
+    def _add(self, batch: Iterable[readings.Encoded], sending_now: bool) -> None:
         streams, lasts, size = dict(self._current), dict[Stream, int](), self._bytes
 
         def rows() -> Iterator[tuple[object, ...]]:
@@ -122,46 +132,22 @@ class Outbox:
                     self._db.execute("INSERT INTO streams VALUES (?, ?, ?, ?, ?, '[]')", values)
             discards: list[tuple[Stream, int, int]] = []
             if size > self._max_bytes and self._drop_oldest:
-                size -= self._discard(size - self._max_bytes, {*self.streams.values(), *lasts}, discards)
-        self._current, self._bytes = streams, size
+                size -= self._delete(self._undeleted)  # They have receipts, so are not discards.
+                freed, discards = discard_oldest(
+                    self._db, {*self.streams.values(), *lasts}, size - self._max_bytes
+                )
+                size -= freed
         for stream, last in lasts.items():
             self.streams[stream.name] = stream
             stream.held, stream.last = with_range(stream.held, stream.last + 1, last), last
         for stream, first, last in discards:
             stream.held = without_range(stream.held, first, last)
             stream.discarded = with_range(stream.discarded, first, last)
+        self._current, self._bytes = streams, size
 
     def _new_stream(self, channel: str) -> Stream:
         self._next_id += 1
         return Stream(self._next_id, channel, os.urandom(8).hex(), current=True)
-
-    def _discard(self, excess: int, streams: set[Stream], discards: list[tuple[Stream, int, int]]) -> int:
-        """Deletes the oldest readings, alarms last, and returns the bytes freed."""
-        freed = self._delete(self._undeleted)  # They have receipts, so must not count as discarded.
-        discarded = {stream: stream.discarded for stream in streams if stream.channel != AUDIT_CHANNEL}
-        query = (
-            "SELECT number, length(body), since_boot FROM readings WHERE stream = ? ORDER BY number LIMIT ?"
-        )
-
-        def age(stream: Stream) -> tuple[bool, bool, bool, int]:
-            oldest = self._db.execute(query, (stream.id, 1)).fetchone()
-            order = oldest[2] if oldest and stream.current else stream.id
-            return oldest is None, stream.channel == ALARM_CHANNEL, stream.current, order
-
-        while freed < excess:
-            stream = min(discarded, key=age)
-            rows = self._db.execute(query, (stream.id, DISCARD_READINGS_MAX)).fetchall()
-            first = last = rows[0][0]
-            for number, length, _ in rows:
-                if freed >= excess or number > last + 1:
-                    break
-                last, freed = number, freed + length + ROW_BYTES
-            discards.append((stream, first, last))
-            discarded[stream] = with_range(discarded[stream], first, last)
-            self._db.execute(f"DELETE FROM readings WHERE {_RANGE}", (stream.id, first, last))
-            values = (json.dumps(discarded[stream]), stream.id)
-            self._db.execute("UPDATE streams SET discarded = ? WHERE id = ?", values)
-        return freed
 
     def take(self, stream: Stream, first: int, last: int, bytes_max: int) -> list[bytes]:
         """The lines from `first` on that fit, and at least one. They are marked as sent."""
@@ -169,7 +155,7 @@ class Outbox:
         lines: list[bytes] = []
         marked = True
         with explained(self.path):
-            query = f"SELECT body, time, sent FROM readings WHERE {_RANGE} ORDER BY number"
+            query = f"SELECT body, time, sent FROM readings WHERE {IN_RANGE} ORDER BY number"
             rows = self._db.execute(query, (stream.id, first, last))
             for body, time, sent in rows:
                 line = readings.line(body, time)
@@ -181,7 +167,7 @@ class Outbox:
             rows.close()
         if not marked:
             values = (stream.id, first, first + len(lines) - 1)
-            self._write(f"UPDATE readings SET sent = 1 WHERE {_RANGE} AND NOT sent", values)
+            self._write(f"UPDATE readings SET sent = 1 WHERE {IN_RANGE} AND NOT sent", values)
         return lines
 
     def release(self, receipted: Iterable[tuple[Stream, int, int]]) -> None:
@@ -200,7 +186,7 @@ class Outbox:
     def _delete(self, ranges: list[tuple[int, int, int]]) -> int:
         reports = {stream.id for stream in self.streams.values() if stream.channel == AUDIT_CHANNEL}
         freed = sum(self._size(*numbers) for numbers in ranges if numbers[0] not in reports)
-        self._db.executemany(f"DELETE FROM readings WHERE {_RANGE}", ranges)
+        self._db.executemany(f"DELETE FROM readings WHERE {IN_RANGE}", ranges)
         return freed
 
     def forget(self, stream: Stream) -> None:

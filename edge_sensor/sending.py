@@ -61,6 +61,7 @@ class Sender:
         self._linger_until = math.inf
         self._chunk_bytes = CHUNK_BYTES_MIN
         self._failures = 0
+        self._last_lane = BACKLOG
         self.misses = 0
         """How many times in a row a receipt has been late."""
 
@@ -94,7 +95,7 @@ class Sender:
         """Hurries everything recorded so far, and a report of it. `flushed` takes the result."""
         streams = [one for one in self._outbox.streams.values() if one.channel != protocol.AUDIT_CHANNEL]
         for stream in streams:
-            stream.flush_to = stream.last
+            stream.due_to = stream.flush_to = stream.last
         return {stream: stream.last for stream in streams}
 
     @staticmethod
@@ -122,6 +123,7 @@ class Sender:
         if choice is None:
             return None
         lane, stream, first, last = choice
+        self._last_lane = lane
         last = min(last, first + protocol.LINES_MAX - 1)
         lines = self._outbox.take(stream, first, last, self._chunk_bytes)
         last, payload = first + len(lines) - 1, b"\n".join(lines)
@@ -139,7 +141,10 @@ class Sender:
         for flight in self._flights:
             room[flight.lane] -= 1
         offers: list[tuple[int, Stream, int, int]] = []
-        any_live = False
+        if now >= self._linger_until:
+            self._linger_until = math.inf
+            for stream in self._outbox.streams.values():
+                stream.due_to = stream.last
         for stream in self._outbox.streams.values():
             unsent = stream.held
             for flight in self._flights:
@@ -156,17 +161,15 @@ class Sender:
             live = without_range(unsent, 0, stream.live_from - 1)
             if live and live[-1][1] - live[0][0] >= LIVE_READINGS_MAX:
                 stream.live_from = stream.last + 1
-            elif live:
-                any_live = True
-                if now >= self._linger_until or live[0][0] <= stream.flush_to:
-                    offers.append((LIVE, stream, *live[0]))
+            elif live and live[0][0] <= stream.due_to:
+                offers.append((LIVE, stream, *live[0]))
             if first < stream.live_from:
                 offers.append((BACKLOG, stream, first, min(last, stream.live_from - 1)))
-        if not any_live:
-            self._linger_until = math.inf
-        return min(
-            (offer for offer in offers if room[offer[0]] > 0), key=lambda offer: offer[0], default=None
+        # Over HTTP one message travels at a time, so live readings take turns, or a backlog would starve.
+        turns = (
+            (ALARMS, REPORTS, BACKLOG, LIVE) if self._last_lane == LIVE else (ALARMS, REPORTS, LIVE, BACKLOG)
         )
+        return next((offer for lane in turns if room[lane] > 0 for offer in offers if offer[0] == lane), None)
 
     def receipts(self, texts: Iterable[str], now: float) -> None:
         """Deletes exactly the numbers named, however late the receipt is. Any other text is ignored."""

@@ -115,7 +115,7 @@ class Sensor:
             return len(batch)
 
     def _add(self, batch: Collection[readings.Encoded] | readings.Batch) -> None:
-        with self._courier.lock:
+        with self._courier.lock.for_caller():
             self._check_open()
             self._outbox.add(batch, sending_now=self._sender.sends_at_once and len(batch) < LIVE_READINGS_MAX)
             self._sender.recorded(time.monotonic())
@@ -128,17 +128,19 @@ class Sensor:
 
     def flush(self, timeout: float | None = 30) -> bool:
         """True once every reading so far has its receipt, and so has the audit report that says so."""
-        return self._flush(timeout, while_offline=True)
+        return self._flush(timeout, closing=False)
 
-    def _flush(self, timeout: float | None, *, while_offline: bool) -> bool:
+    def _flush(self, timeout: float | None, *, closing: bool) -> bool:
         courier, over = self._courier, threading.Event()
 
         def check() -> None:
             offline = courier.problem is not None and not courier.connected
-            if Sender.flushed(marks) or courier.closed or (offline and not while_offline):
+            finished = Sender.flushed(marks) or (offline and closing)
+            # A command that makes the program exit must be remembered first, or it would run again.
+            if courier.closed or (finished and not (closing and courier.handling)):
                 over.set()
 
-        with courier.lock:
+        with courier.lock.for_caller():
             self._check_open()
             marks = self._sender.flush()
             courier.watchers.add(check)
@@ -147,7 +149,7 @@ class Sensor:
             courier.wake()
             over.wait(None if timeout is None else min(timeout, threading.TIMEOUT_MAX))
         finally:
-            with courier.lock:
+            with courier.lock.for_caller():
                 courier.watchers.discard(check)
         return Sender.flushed(marks)
 
@@ -156,14 +158,11 @@ class Sensor:
         courier = self._courier
         try:
             with contextlib.suppress(SensorError):  # Closed already.
-                self._flush(timeout, while_offline=False)
+                self._flush(timeout, closing=True)
         finally:
-            with courier.lock:
+            with courier.lock.for_caller():
                 if not courier.closed:
-                    courier.closed = True
-                    self._outbox.close()
-                    for watcher in courier.watchers:
-                        watcher()
+                    courier.close()
             self.pause()
             if self._owns_network:
                 self._network.stop()
@@ -192,7 +191,7 @@ class Sensor:
     @property
     def backlog(self) -> int:
         """How many readings have no receipt yet."""
-        with self._courier.lock:
+        with self._courier.lock.for_caller():
             return self._outbox.backlog
 
     @property

@@ -39,6 +39,8 @@ class Stream:
         """Given up to make room, and not yet in a report that has its receipt."""
         self.live_from = last + 1
         """Numbers below this are backlog."""
+        self.due_to = 0
+        """The numbers up to this have lingered long enough."""
         self.flush_to = 0
         """A flush is waiting for the numbers up to this."""
         self.declared_to = 0

@@ -81,6 +81,20 @@ def test_a_full_disk_is_told_to_the_caller_and_the_outbox_still_drains(start):
     assert take_all(outbox, "value") == list(range(10))
 
 
+def test_ctrl_c_just_after_a_commit_reuses_no_number(start, monkeypatch):
+    def interrupt_once(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    outbox = start()
+    for value in (1, 3):  # The first also opens the stream.
+        monkeypatch.setattr("edge_sensor.outbox.with_range", interrupt_once)
+        with pytest.raises(KeyboardInterrupt):
+            outbox.add(encoded([value]))
+        outbox.add(encoded([value + 1]))
+    assert take_all(outbox, "value") == [1, 2, 3, 4]
+
+
 def test_an_outbox_has_one_user_at_a_time(start, tmp_path):
     start()
     with pytest.raises(OutboxBusy, match="another process"):

@@ -84,6 +84,23 @@ def test_linger_gathers_readings_but_holds_back_no_alarm_and_no_flush():
     assert sender.flushed(marks)
 
 
+@pytest.mark.parametrize("linger", [0, 10])
+def test_on_a_link_with_one_message_at_a_time_a_busy_sensor_still_drains_and_lingers(linger):
+    outbox, sender = make(linger=linger)
+    outbox.add(encoded(["old"] * 2_000))
+    sender.connected(0)
+    sent = []
+    for now in range(50):
+        outbox.add(encoded(["live"]))
+        sender.recorded(now)
+        if message := sender.next_message(now):
+            sent.append(message)
+            sender.receipts([message.name], now)
+    assert values(sent).count("old") == 2_000
+    live = [message for message in sent if b"live" in message.payload]
+    assert len(live) == 4 if linger else len(live) > 40
+
+
 def test_without_receipts_one_message_at_a_time_probes_ever_less_often():
     outbox, sender = make()
     outbox.add(encoded(range(5_000)))

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -185,6 +186,30 @@ def test_a_handler_may_record_flush_and_raise_and_never_sees_junk_or_an_expired_
             broker.command(each)
         wait_until(lambda: broker.acks == ["1", "2"])
     assert broker.values() == [1, 2]
+
+
+@pytest.mark.parametrize("handler_closes", [False, True])
+def test_a_command_that_ends_the_program_does_not_run_again(broker, tmp_path, handler_closes):
+    stop, seen = threading.Event(), []
+    with sensor_at(tmp_path, broker.port) as sensor:
+
+        @sensor.on_command
+        def handle(_):
+            if handler_closes:
+                sensor.close(timeout=0)
+            stop.set()
+            time.sleep(0.1)
+
+        wait_until(lambda: sensor.connected)
+        broker.command(command("restart"))
+        assert stop.wait(30)
+        sensor.close(timeout=30)
+    with sensor_at(tmp_path, broker.port, {"on_command": seen.append}) as sensor:
+        wait_until(lambda: sensor.connected)
+        broker.command(command("restart"))
+        broker.command(command("next", "next"))
+        wait_until(lambda: "next" in broker.acks)
+    assert seen == ["next"]
 
 
 def test_a_device_sees_that_heartbeats_stopped(broker, tmp_path):
