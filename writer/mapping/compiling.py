@@ -84,7 +84,9 @@ def _compiled(spec: Spec, source: str, origin: str, given_zone: str | None) -> M
             problem = f"it is {spec.zone} here and {given_zone} on the command line"
             raise Mistake(problem, hint="change it in the file, and leave out --zone")
     if spec.name == "" or spec.zone == "":
-        raise Mistake("name or zone is empty", hint="fill it in or remove it")
+        raise Mistake(
+            "it is empty", hint="fill it in or remove it", key="name" if spec.name == "" else "zone"
+        )
     added = {"name": spec.name is None and name, "zone": spec.zone is None and given_zone}
     source = "".join(f"{key} = {json.dumps(value)}\n" for key, value in added.items() if value) + source
 

@@ -104,3 +104,8 @@ def test_an_object_valued_reading_gets_a_mapping_by_type_that_keeps_the_contract
 def test_the_topic_filter_says_which_levels_vary():
     source = inferred(("site/north/data", '{"v":1}'), ("other", "1"), topic_filter="site/+/data")
     assert tomllib.loads(source)["topic"] == "site/{unit}/data"
+
+
+def test_one_garbled_sample_does_not_hide_the_time():
+    messages = [("t", f'{{"time":{time},"v":1}}') for time in [1772359200] * 9 + ['"??"']]
+    assert tomllib.loads(inferred(*messages))["time"]["path"] == "time"

@@ -68,17 +68,18 @@ def time_formats(keys: Keys, values: Sequence[Any]) -> list[str]:
     numbers_count = rank(keys) in (0, 1) or type(keys[-1]) is int
     epochs = _EPOCHS if rank(keys) == 0 else _RECENT_EPOCHS
     local = believable = False
+    unreadable = 0
     for value, text in zip(given, texts, strict=True):
         dated = _DATE_AND_TIME.match(text) is not None
         try:
             time = read_time(value, None, 0)
         except ValueError:
-            break
+            unreadable += 1
+            continue
         local |= time is None
         believable |= dated or (numbers_count and time is not None and time in epochs)
-    else:
-        if believable:
-            return ["auto" if local else "instant"]
+    if believable and unreadable * 5 <= len(texts):  # A few garbled samples become dead letters.
+        return ["auto" if local else "instant"]
     if DATE.match(texts[0]):
         candidates: Sequence[str] = _NUMERIC_FORMATS
     else:
