@@ -31,7 +31,7 @@ class Api:
             conninfo(settings, "api"),
             kwargs={"autocommit": True, "application_name": "dropless api"},
             configure=partial(restrain, query_seconds=settings.api.query_seconds),
-            check=ConnectionPool.check_connection,
+            check=self._check,
             min_size=0,
             max_size=settings.api.connections,
             timeout=TURN_SECONDS_MAX,
@@ -69,11 +69,17 @@ class Api:
                 serving.join(timeout=3)
                 self._pool.close(timeout=1)
 
+    def _check(self, connection: Connection) -> None:
+        try:
+            ConnectionPool.check_connection(connection)
+        except psycopg.OperationalError:
+            self._pool.check()  # A restart broke them all, and the pool would pause longer after each.
+            raise
+
     def _watch_database(self, stop: threading.Event, serving: threading.Thread) -> None:
         """On its own connection, so that busy readers do not look like an outage."""
         try:
             with connect(self._settings, "api") as connection:
-                self._pool.check()  # Drops what an outage broke, before a request has to find out.
                 while serving.is_alive():
                     connection.execute("SELECT FROM api.keys LIMIT 1")
                     self._problem = None

@@ -81,7 +81,7 @@ def export(
     with database(stack_settings(), "api") as connection, _opened(output) as file:
         written = exporting.export(connection, request, file_format, file)
     if output:
-        note(f"Wrote {written:,} rows to {output}.")
+        note(f"Wrote {written:,} {'row' if written == 1 else 'rows'} to {output}.")
     elif not written:
         note("No readings match.")
 

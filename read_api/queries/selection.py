@@ -1,5 +1,6 @@
 """Which series a question is about. Every query on readings starts from their ids."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -88,6 +89,9 @@ def parse_labels(labels: Sequence[str]) -> Jsonb:
 
 def select(reader: Reader, selection: Selection, *, after: int = 0, limit: int | None = None) -> Selected:
     """The series in order of id. A device, label or table that does not exist is an error, not no rows."""
+    names = (*selection.devices, *selection.labels, *selection.sensors, *selection.types)
+    if re.search("[\ud800-\udfff]", "".join(names)):  # How Python holds a command line's stray bytes.
+        raise DroplessError("a name is not UTF-8", hint="check the terminal's encoding")
     columns: dict[str, list[dict[str, str]]] = dict(reader.rows(_SQL["tables"]))
     if unknown := sorted(set(selection.tables) - columns.keys()):
         raise NotFoundError(f"there is no table {unknown[0]!r}", hint=f"use one of: {', '.join(columns)}")

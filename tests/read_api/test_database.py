@@ -35,3 +35,16 @@ def test_the_writer_adds_partitions_and_rows_while_readers_crowd_the_api_and_one
     assert set(states) == {("idle",)}
     assert len(states) <= stack.settings.api.connections
     assert len(ask(api, "readings", **question, type="old")["items"]) == 1
+
+
+def test_the_first_request_after_its_connections_were_cut_is_answered(stack, api):
+    ours = "FROM pg_stat_activity WHERE application_name = 'dropless api'"
+
+    def pool_is_full():
+        with ThreadPoolExecutor(8) as crowd:
+            list(crowd.map(lambda _: ask(api, "dead-letters/groups"), range(16)))
+        return len(stack.sql(f"SELECT {ours}", role="api")) == stack.settings.api.connections
+
+    stack.wait_until(pool_is_full)
+    stack.sql(f"SELECT pg_terminate_backend(pid, 5000) {ours}", role="api")
+    assert api.get("series?limit=1").status_code == 200

@@ -141,6 +141,8 @@ def test_the_commands_shown_for_problems_run_and_fix_them(page, stack, pump):
     page.reload()
     expect(page.get_by_role("region", name="Unmapped topics")).to_be_visible()
     expect(unmapped).to_have_count(0)
+    page.goto(f"/#/device?name={pump['device']}")
+    expect(page.get_by_role("group", name="watts")).to_have_attribute("data-points", "1")
 
 
 def test_no_page_is_wider_than_a_phone(page, pump):

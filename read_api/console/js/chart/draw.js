@@ -66,7 +66,7 @@ function lines({ points, states }, x, y) {
     (run) => `M${[...run.map((p) => at(p, p.high)), ...run.map((p) => at(p, p.low)).reverse()].join("L")}Z`,
   );
   const isRoomy =
-    points.length > 1 && x(points.at(-1).time) - x(points[0].time) >= DOT_PIXELS * (points.length - 1);
+    points.length <= 10 || x(points.at(-1).time) - x(points[0].time) >= DOT_PIXELS * (points.length - 1);
   const dotted = isRoomy ? points : runs.filter((run) => run.length === 1).flat();
   return [
     points[0]?.low != null && svg("path.band", { d: band.join("") }),

@@ -92,10 +92,13 @@ export function seriesChart(series, column, { onZoom, onError }) {
   const label = [title, context].filter(Boolean).join(", ");
   const drawing = chart({ label, describe, onZoom, onPick: (point) => pick(point).catch(onError) });
   const header = h("header", h("div", h("h2", title, " ", h("span.muted", context)), scale), last);
+  // A wide mapping has columns that a device never fills. They stay out of sight until they have a point.
+  const isBlank = exact(series) === null;
+  const node = h("section.card", { hidden: isBlank }, header, drawing.node);
   return {
-    node: h("section.card", header, drawing.node),
+    node,
     label,
-    isBlank: exact(series) === null,
+    isBlank,
     seriesId: series.series_id,
     show(loaded, range, latest) {
       // The last row of a mapping with several shapes may lack this column.
@@ -108,6 +111,7 @@ export function seriesChart(series, column, { onZoom, onError }) {
       const each = width < 1000 ? `${width} ms` : duration(width / 1000);
       const summed = column.type === "text" ? "readings" : "mean and range";
       fill(scale, width ? `${summed} per ${each}` : counted(data.points.length, "reading"));
+      node.hidden = isBlank && !data.points.length;
       drawing.show({ ...range, ...data });
     },
   };

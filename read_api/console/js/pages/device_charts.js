@@ -31,19 +31,27 @@ export async function deviceCharts(parameters, signal) {
     .flatMap((reading) =>
       chartedColumns(reading, columns[reading.table]).map((each) => seriesChart(reading, each, handlers)),
     )
-    .sort((a, b) => a.isBlank - b.isBlank || byName.compare(a.label, b.label));
+    .sort((a, b) => byName.compare(a.label, b.label));
   let [shown, loading] = [[], new AbortController()];
 
   function lay(most = CHARTS_AT_A_TIME) {
     const matching = charts.filter(({ label }) => label.toLowerCase().includes(filter.value.toLowerCase()));
-    shown = matching.slice(0, most);
+    const filled = matching.filter(({ isBlank }) => !isBlank);
+    const series = new Set(
+      (filled.length ? filled : matching).slice(0, most).map(({ seriesId }) => seriesId),
+    );
+    shown = [
+      ...filled.slice(0, most),
+      ...matching.filter(({ isBlank, seriesId }) => isBlank && series.has(seriesId)),
+    ];
+    more.onclick = () => lay(most + CHARTS_AT_A_TIME);
     fill(
       grid,
       shown.length
         ? shown.map(({ node }) => node)
         : empty("No chart matches", "Try part of a type, sensor or field."),
     );
-    fill(more, `Show more of ${count(matching.length)} charts`).hidden = matching.length <= most;
+    fill(more, `Show more of ${count(filled.length)} charts`).hidden = filled.length <= most;
     load();
   }
 
@@ -73,8 +81,8 @@ export async function deviceCharts(parameters, signal) {
     "aria-label": "Filter charts",
     oninput: () => lay(),
   });
-  const more = h("button", { onclick: () => lay(shown.length + CHARTS_AT_A_TIME) });
-  filter.hidden = charts.length <= CHARTS_AT_A_TIME;
+  const more = h("button");
+  filter.hidden = charts.filter(({ isBlank }) => !isBlank).length <= CHARTS_AT_A_TIME;
   lay();
   repeat(REFRESH_SECONDS, signal, () => range.isLive() && load());
   const cut =

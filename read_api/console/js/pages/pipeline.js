@@ -74,7 +74,7 @@ function tiles({ flow, lag, fleet }, silentAfter) {
       h(".muted.small", figure == null ? "could not be measured" : note),
     );
   const waited = lag?.messages
-    ? `messages, the oldest for ${duration(lag.seconds)}`
+    ? `waiting in Kafka, the oldest for ${duration(lag.seconds)}`
     : "messages waiting in Kafka";
   const unmapped = flow?.unmapped_last_hour ? `, and ${count(flow.unmapped_last_hour)} unmapped` : "";
   const silent = `of ${count(fleet?.devices)}, for over ${duration(silentAfter * 60)}`;
