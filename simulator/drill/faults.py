@@ -73,11 +73,12 @@ def _freeze(names: tuple[str, ...], rig: Rig, random: Random, at_least: float = 
         for process in rig.processes(name):
             process.send(signal.SIGSTOP)
             frozen.append(process)
-        time.sleep(at_least + _seconds(random))
+        # If another fault kills it, this one is over too.
+        killed = wait_for(lambda: not (frozen and frozen[0].alive()), at_least + _seconds(random))
     finally:
         for process in frozen:
             process.send(signal.SIGCONT)
-    return bool(frozen)
+    return not killed
 
 
 def _spoil_link(name: str, state: State, rig: Rig, random: Random) -> bool:
@@ -142,7 +143,10 @@ def _writer_leaves(rig: Rig, random: Random) -> bool:
 
 
 def _fill_outbox_disk(rig: Rig, random: Random) -> bool:
-    return fill_disk(rig, random.choice(SENSORS), random.randrange(500_000), 1 + _seconds(random))
+    sensor = rig.sensors[random.choice(SENSORS)]
+    before = len(sensor.ledger.batches)
+    fill_disk(rig, sensor.name, random.randrange(30_000), 1 + _seconds(random))
+    return any(batch.fate == "refused" for batch in sensor.ledger.batches[before:])
 
 
 def _fill_kafka_disk(rig: Rig, random: Random) -> bool:

@@ -28,7 +28,7 @@ from simulator.drill.watching import SQL, Watcher
 from stack.child import Say
 from stack.logs import log_files
 
-SECONDS_PER_FAULT = 3.5  # About. The fleet's rate spreads the readings over that time.
+SECONDS_PER_FAULT = 2.2  # About. The fleet's rate spreads the readings over that time.
 READINGS_PER_SECOND_MAX = 10_000
 RECOVERY_SECONDS_MAX = 90  # Then the drill fails.
 
