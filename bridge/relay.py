@@ -4,11 +4,13 @@ A PUBACK needs another durable copy of the message: Kafka, the spool, or the sen
 A receipt lets the outbox delete its copy, so it needs Kafka.
 """
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from bridge.floods import MESSAGE_COST, FloodGuard
 from core.kafka import Message
 from edge_sensor.protocol import receipts_topic
 
@@ -38,6 +40,7 @@ class Parcel:
     received_at: int
     from_outbox: bool = False
     spool_key: int | None = None
+    held_back: bool = False  # Over its device's rate: it leaves the spool slowly, and nothing waits for it.
     in_kafka: bool = False
     sent_at: float = 0
 
@@ -53,12 +56,17 @@ class Spool(Protocol):
     def put(self, parcels: Sequence[Parcel]) -> Sequence[int]:
         """Their keys, which rise, once they are on disk. None of them if the disk has no room."""
 
-    def first_after(self, key: int) -> Parcel | None: ...
+    def first_after(self, key: int, *, held_back: bool = False) -> Parcel | None: ...
     def delete(self, parcels: Sequence[Parcel]) -> None: ...
 
 
 class Relay:
-    def __init__(self, kafka: Kafka, spool: Spool, *, spool_after: float) -> None:
+    def __init__(
+        self, kafka: Kafka, spool: Spool, *, spool_after: float, device_bytes_per_second: float = math.inf
+    ) -> None:
+        self._floods = FloodGuard(device_bytes_per_second)
+        self._flood_read_to = 0
+        self._flood_due_at = 0.0  # When the next parcel that was held back may go.
         self._kafka, self._spool, self._spool_after = kafka, spool, spool_after
         self._unacknowledged: deque[tuple[Sequence[int], Parcel]] = deque()  # Ids repeat, so not a map.
         self._sent: dict[Parcel, Delivery] = {}
@@ -71,20 +79,25 @@ class Relay:
     def admit(
         self, messages: Sequence[Message], packet_ids: Sequence[int], received_at: int, now: float
     ) -> int:
-        """Take what one read from the broker brought. Returns how many outbox messages found no room."""
-        shed = 0
-        from_outboxes = [message for message in messages if message[0].startswith("outbox/")]
-        if from_outboxes:
-            messages = [message for message in messages if not message[0].startswith("outbox/")]
-            if self._full and self.stalled(now):
-                shed = len(from_outboxes)  # They get no receipt, so they will come again.
-            else:
-                self._send(self._count(Parcel(from_outboxes, received_at, from_outbox=True)), now)
-        stock = Parcel(messages, received_at, in_kafka=not messages)
-        if messages:
-            self._unsent.append(self._count(stock))
-        self._unacknowledged.append((packet_ids, stock))
-        return shed
+        """Take what one read from the broker brought. Returns how many outbox messages it shed.
+
+        Those get no receipt, so they will come again. No stock message is ever shed.
+        """
+        messages, flood = self._floods.split(messages, now)
+        (stock, from_outboxes), (stock_flood, shed) = _by_kind(messages), _by_kind(flood)
+        if self._full and self.stalled(now):
+            shed += from_outboxes
+        elif from_outboxes:
+            self._send(self._count(Parcel(from_outboxes, received_at, from_outbox=True)), now)
+        if stock_flood and self._spool.put([Parcel(stock_flood, received_at, held_back=True)]):
+            self._flood_due_at = min(self._flood_due_at, now + 1)
+        else:
+            stock += stock_flood
+        parcel = Parcel(stock, received_at, in_kafka=not stock)
+        if stock:
+            self._unsent.append(self._count(parcel))
+        self._unacknowledged.append((packet_ids, parcel))
+        return len(shed)
 
     def advance(self, now: float) -> list[Message]:
         """Move everything on as far as it can go, and return the receipts that are now due."""
@@ -92,6 +105,7 @@ class Relay:
         self._spool.delete([parcel for parcel in confirmed if parcel.spool_key is not None])
         if not self.stalled(now):
             self._send_waiting(now)
+            self._send_held_back(now)
         self.save(sent_before=now - self._spool_after)
         return [
             _receipt(topic)
@@ -175,6 +189,17 @@ class Relay:
             self._send(parcel, now)
         self._unsent = []
 
+    def _send_held_back(self, now: float) -> None:
+        while self._flood_due_at <= now and not self._full:
+            parcel = self._spool.first_after(self._flood_read_to, held_back=True)
+            if parcel is None or parcel.spool_key is None:
+                self._flood_due_at = math.inf
+                return
+            self._flood_read_to = parcel.spool_key
+            self._send(self._count(parcel), now)
+            cost = (parcel.size + MESSAGE_COST * len(parcel.messages)) / self._floods.bytes_per_second
+            self._flood_due_at = max(self._flood_due_at, now - 1) + cost
+
     def _send(self, parcel: Parcel, now: float) -> None:
         if not self._sent:
             self._progress_at = now
@@ -185,6 +210,14 @@ class Relay:
         self.unconfirmed_messages += sign * len(parcel.messages)
         self._unconfirmed_bytes += sign * parcel.size
         return parcel
+
+
+def _by_kind(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
+    """Stock devices' messages, and outboxes'."""
+    from_outboxes = [message for message in messages if message[0].startswith("outbox/")]
+    if not from_outboxes:
+        return list(messages), []
+    return [message for message in messages if not message[0].startswith("outbox/")], from_outboxes
 
 
 def _receipt(topic: str) -> Message:

@@ -24,6 +24,7 @@ _BUSY_WAIT_SECONDS = 0.004  # Kafka's answers cannot wake the loop, so it looks 
 _IDLE_WAIT_SECONDS = 0.5
 _RECONNECT_SECONDS = 0.1  # Back before the devices are, since a broker that lost our session discards.
 _FINISH_SECONDS = 3
+_STALLED = "Kafka is not confirming; stock devices' messages go to the spool"
 
 
 class Metrics:
@@ -36,7 +37,7 @@ class Metrics:
 
         self.messages = counter("messages", "Messages read from the broker.")
         self.receipts = counter("receipts", "Receipts sent to outboxes.")
-        self.shed = counter("shed_messages", "Outbox messages left to be resent, during a Kafka outage.")
+        self.shed = counter("shed_messages", "Outbox messages left to be resent, in an outage or a flood.")
         self.broker_dropped = counter("broker_dropped_messages", "Messages that the broker says it dropped.")
         self.sessions_lost = counter(
             "sessions_lost", "Times that the broker had forgotten the bridge's session."
@@ -68,9 +69,12 @@ class Bridge:
 
     def run(self, stop: threading.Event) -> None:
         with contextlib.closing(Spool(self._settings.data_folder("bridge"))) as self._spool:
-            self._producer = Producer(self._settings.kafka)
+            self._producer = Producer(self._settings.kafka, disk=self._settings.managed_disk("kafka"))
             self._relay = Relay(
-                self._producer, self._spool, spool_after=self._settings.bridge.spool_after_seconds
+                self._producer,
+                self._spool,
+                spool_after=self._settings.bridge.spool_after_seconds,
+                device_bytes_per_second=self._settings.bridge.device_megabytes_per_second * 1e6,
             )
             threading.Thread(target=self._ensure_topics, args=[stop], daemon=True).start()
             while not stop.is_set():
@@ -149,9 +153,7 @@ class Bridge:
         if link is None or not link.subscribed:
             problem = self._link_problem if link is None else "subscribing"
         elif self._relay.stalled(time.monotonic()):
-            problem = (
-                self._spool.problem or "Kafka is not confirming; stock devices' messages go to the spool"
-            )
+            problem = self._spool.problem or self._producer.disk_problem or _STALLED
         else:
             problem = None
         if problem != self._problem and problem != "subscribing":

@@ -1,7 +1,6 @@
 """The bridge's own disk: stock devices' messages during a Kafka outage, and what it knows of its session."""
 
 import logging
-import shutil
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,15 +10,18 @@ import msgspec
 from bridge.relay import Parcel
 from core import DroplessError
 from core.kafka import Message
+from core.settings.files import disk_problem
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-FREE_BYTES_MIN = 256 << 20  # Below it the spool takes no more, and messages wait in the broker.
+FREE_MEGABYTES_MIN = 384  # Below it the spool takes no more, and messages wait in the broker.
 
 _SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS parcels (
-        key INTEGER PRIMARY KEY AUTOINCREMENT, received_at INTEGER, count INTEGER, messages BLOB);
+        key INTEGER PRIMARY KEY AUTOINCREMENT,
+        held_back INTEGER, received_at INTEGER, count INTEGER, messages BLOB);
+    CREATE INDEX IF NOT EXISTS lanes ON parcels (held_back, key);
     CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value TEXT);
     PRAGMA user_version = {FORMAT};
 """
@@ -54,13 +56,18 @@ class Spool:
 
     def put(self, parcels: Sequence[Parcel]) -> list[int]:
         try:
-            if shutil.disk_usage(self._folder).free < FREE_BYTES_MIN:
-                raise sqlite3.OperationalError("the disk is nearly full")
+            if problem := disk_problem(self._folder, FREE_MEGABYTES_MIN):
+                raise sqlite3.OperationalError(problem)
             with self._db:
                 keys = [
                     self._db.execute(
-                        "INSERT INTO parcels (received_at, count, messages) VALUES (?, ?, ?)",
-                        (parcel.received_at, len(parcel.messages), msgspec.msgpack.encode(parcel.messages)),
+                        "INSERT INTO parcels VALUES (NULL, ?, ?, ?, ?)",
+                        (
+                            parcel.held_back,
+                            parcel.received_at,
+                            len(parcel.messages),
+                            msgspec.msgpack.encode(parcel.messages),
+                        ),
                     ).lastrowid
                     or 0
                     for parcel in parcels
@@ -74,11 +81,15 @@ class Spool:
         self.messages += sum(len(parcel.messages) for parcel in parcels)
         return keys
 
-    def first_after(self, key: int) -> Parcel | None:
+    def first_after(self, key: int, *, held_back: bool = False) -> Parcel | None:
         row = self._db.execute(
-            "SELECT key, received_at, messages FROM parcels WHERE key > ? ORDER BY key LIMIT 1", [key]
+            "SELECT key, received_at, messages FROM parcels WHERE held_back = ? AND key > ? "
+            "ORDER BY key LIMIT 1",
+            [held_back, key],
         ).fetchone()
-        return Parcel(_MESSAGES.decode(row[2]), row[1], spool_key=row[0]) if row else None
+        return (
+            Parcel(_MESSAGES.decode(row[2]), row[1], spool_key=row[0], held_back=held_back) if row else None
+        )
 
     def delete(self, parcels: Sequence[Parcel]) -> None:
         if parcels:

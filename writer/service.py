@@ -14,6 +14,7 @@ from writer.housekeeping import Housekeeping
 from writer.metrics import Metrics
 from writer.session import Session
 from writer.storage.logs import Fenced
+from writer.storage.store import DiskLow, require_room
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ class Writer:
         threading.Thread(target=housekeeping.run, args=[stop], daemon=True).start()
         while not stop.is_set():
             try:
+                require_room(self._settings)
                 with connect(self._settings) as connection, Admin(self._settings.kafka) as admin:
                     migrate(connection, self._settings)
                     admin.ensure_topics()
@@ -45,7 +47,7 @@ class Writer:
                     housekeeping.topic_ids.clear()
                     self._session = Session(self._settings, self._index, connection, admin, self._metrics)
                     self._session.run(stop, housekeeping.topic_ids)
-            except (KafkaUnavailable, Fenced, psycopg.Error) as error:
+            except (KafkaUnavailable, DiskLow, Fenced, psycopg.Error) as error:
                 problem = f"{'PostgreSQL: ' if isinstance(error, psycopg.Error) else ''}{error}".splitlines()[
                     0
                 ]

@@ -18,7 +18,7 @@ from writer.metrics import Metrics
 from writer.storage.logs import Fenced, take_over
 from writer.storage.refusals import around_refusals
 from writer.storage.rules import Rules, RulesChanged, load_rules
-from writer.storage.store import Store
+from writer.storage.store import Store, require_room
 
 _WAIT_SECONDS = 0.5
 _REPORT_SECONDS = 1
@@ -58,6 +58,8 @@ class Session:
         ):
             while not stop.is_set():
                 runs = consumer.read(**read_limits, wait=_WAIT_SECONDS, linger=limits.batch_delay_ms / 1000)
+                if runs:
+                    require_room(self._settings)
                 rules = self._rules
                 for batch in derive_batches(rules.deriver, self._arrivals(rules, runs)):
                     self._wait_for_store()

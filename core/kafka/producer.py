@@ -1,12 +1,14 @@
 """Turns MQTT messages into Kafka records, and says when Kafka has confirmed them."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import confluent_kafka
 
 from core.contract import KAFKA_RECORD_BYTES_MAX, MQTT_PACKET_BYTES_MAX
 from core.kafka.clients import confluent_settings
 from core.kafka.record import CUT_FROM_HEADER, KEY_CHARS_MAX, RECEIVED_AT_HEADER, TOPIC_HEADER
+from core.settings.files import disk_problem
 from core.settings.pipeline import Kafka
 from edge_sensor.protocol import ALARM_CHANNEL, PAYLOAD_BYTES_MAX
 
@@ -49,7 +51,10 @@ class Delivery:
 class Producer:
     """Never blocks and never gives up on an outage, so the caller must bound what it has unanswered."""
 
-    def __init__(self, kafka: Kafka) -> None:
+    def __init__(self, kafka: Kafka, *, disk: Path | None = None) -> None:
+        """While the `disk` that Kafka writes to is nearly full, every message is refused."""
+        self._disk, self._free_megabytes_min = disk, kafka.free_megabytes_min
+        self.disk_problem: str | None = None
         self._topics = (kafka.telemetry_topic, kafka.alarms_topic)
         self._producer = confluent_kafka.Producer(
             confluent_settings(kafka)
@@ -69,6 +74,11 @@ class Producer:
     def send(self, messages: Sequence[Message], received_at: int) -> Delivery:
         """`received_at` is in microseconds since 1970. The Delivery moves on only inside `poll`."""
         delivery = Delivery(messages)
+        self.disk_problem = disk_problem(self._disk, self._free_megabytes_min)
+        if self.disk_problem:  # Kafka halts when it cannot write.
+            for topic, payload in messages:
+                delivery._refuse(self.disk_problem, _route(topic)[0].encode(), payload)
+            return delivery
         produce, report, topics = self._producer.produce, delivery._report, self._topics
         arrival = (RECEIVED_AT_HEADER, b"%d" % received_at)
         for topic, payload in messages:

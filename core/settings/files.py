@@ -1,8 +1,15 @@
-"""How files in the stack's folder are written."""
+"""Writing files in the stack's folder, and whether there is room to."""
 
 import os
+import shutil
 import tempfile
 from pathlib import Path
+
+
+def disk_problem(folder: Path | None, free_megabytes_min: int) -> str | None:
+    if folder is None or shutil.disk_usage(folder).free >> 20 >= free_megabytes_min:
+        return None
+    return f"the disk of {folder} has under {free_megabytes_min} MB free; free some, and the flow resumes"
 
 
 def write_private(path: Path, content: str | bytes) -> None:

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 
@@ -26,6 +27,12 @@ class Settings(Section):
 
     def data_folder(self, service: str) -> Path:
         return self.folder / "data" / service
+
+    def managed_disk(self, server: Literal["kafka", "postgres"]) -> Path | None:
+        """A folder on the disk of a managed server, as far as this process can see it."""
+        if self.kafka.servers if server == "kafka" else self.postgres.url:
+            return None
+        return self.data_folder(server) if self.data_folder(server).exists() else self.folder
 
     def log_file(self, service: str) -> Path:
         return self.folder / "logs" / f"{service}.log"

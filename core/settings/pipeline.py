@@ -31,6 +31,8 @@ class Kafka(Section):
     """The writers' consumer group."""
     retention_hours: float = Field(default=72, ge=0)
     """Records are deleted once they are both this old and stored."""
+    free_megabytes_min: int = Field(default=512, ge=0)
+    """With less free on the managed Kafka's disk, it is sent nothing, and devices hold their readings."""
 
     @property
     def bootstrap(self) -> str:
@@ -52,6 +54,8 @@ class Postgres(Section):
     """Where the managed PostgreSQL is reached. Only compose changes it."""
     port: Port = 5442
     """The managed PostgreSQL's port on loopback. Debian's own cluster usually holds 5432."""
+    free_megabytes_min: int = Field(default=256, ge=0)
+    """With less free on the managed PostgreSQL's disk, the writers wait."""
     admin_password: str = ""
     password: str = ""
     reader_password: str = ""
@@ -61,6 +65,8 @@ class Postgres(Section):
 class Bridge(Section):
     spool_after_seconds: float = Field(default=1, gt=0)
     """When Kafka has confirmed nothing for this long, stock devices' messages move to the bridge's disk."""
+    device_megabytes_per_second: float = Field(default=8, gt=0)
+    """Past this, for long, a device's messages wait in its outbox or on the bridge's disk. None is lost."""
     metrics_port: Port = 9471
 
 

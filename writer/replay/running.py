@@ -21,7 +21,7 @@ from writer.replay.sources import CHUNK_MESSAGES, Chunk, kafka_chunk, raw_chunk
 from writer.storage.refusals import around_refusals
 from writer.storage.replacing import Changes, replace_derived
 from writer.storage.rules import RulesChanged, load_rules
-from writer.storage.store import Store
+from writer.storage.store import Store, require_room
 
 _WORKERS = 2  # One derives while the other waits for PostgreSQL.
 _TRIES = 20  # For a chunk that meets a live writer's lock or claim.
@@ -142,6 +142,7 @@ class _Worker:
                     return
 
     def _take(self, stretch: Stretch, source: Source, read: Callable[[], Chunk]) -> None:
+        require_room(self._replay.settings)
         for tries_left in reversed(range(_TRIES)):
             try:
                 with self._alone_on(stretch.log_id):

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from core import DroplessError
 from core.postgres import Connection
 from core.settings import Settings
+from core.settings.files import disk_problem
 from writer.entry import IDS_PER_LOG, Entry
 from writer.storage.ids import claim_ids
 from writer.storage.logs import advance
@@ -20,6 +22,16 @@ _SESSION = """
     SET lock_timeout = '4s';
     SET enable_seqscan = off;  -- A plan made while a table is small must still be good when it has grown.
 """
+
+
+class DiskLow(DroplessError):
+    """PostgreSQL stops when it cannot write its log, so the writing stops first."""
+
+
+def require_room(settings: Settings) -> None:
+    folder, least = settings.managed_disk("postgres"), settings.postgres.free_megabytes_min
+    if problem := disk_problem(folder, least):
+        raise DiskLow(problem, hint="nothing is lost meanwhile")
 
 
 class Store:
