@@ -29,7 +29,12 @@ def main(names, scale, runs, telegraf, save):
         results = importlib.import_module(f"benchmarks.{name}").run(scale)
         verdicts = {True: "met", False: "MISSED", None: ""}
         print(f"\n{name}")
-        print_table([{key: row[key] for key in ("work", "measured", "mark")} | {"": verdicts[row["met"]]} for row in results])
+        print_table(
+            [
+                {key: row[key] for key in ("work", "measured", "mark")} | {"": verdicts[row["met"]]}
+                for row in results
+            ]
+        )
         if save:
             with save.open("a") as file:
                 file.writelines(json.dumps({"benchmark": name, **row}) + "\n" for row in results)

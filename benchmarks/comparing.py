@@ -30,7 +30,8 @@ class Standing:
     def __str__(self):
         rates = [timing.rate for timing in self.timings]
         cpu_us = statistics.median(timing.cpu_us for timing in self.timings)
-        return f"{self.rate:,.0f}/s ({min(rates):,.0f} to {max(rates):,.0f}), {cpu_us:.1f} CPU µs each, {self.peak_mb:.0f} MB"
+        spread = f"{min(rates):,.0f} to {max(rates):,.0f}"
+        return f"{self.rate:,.0f}/s ({spread}), {cpu_us:.1f} CPU µs each, {self.peak_mb:.0f} MB"
 
 
 def alternate(contestants, runs=None):
@@ -61,4 +62,6 @@ def ratio(work, standings, peer, at_least, ours="dropless"):
 
 
 def memory(work, standing, at_most):
-    return result(f"{work}, peak memory", f"{standing.peak_mb:.0f} MB", f"{at_most} MB", standing.peak_mb < at_most)
+    return result(
+        f"{work}, peak memory", f"{standing.peak_mb:.0f} MB", f"{at_most} MB", standing.peak_mb < at_most
+    )

@@ -3,13 +3,11 @@
 import os
 import re
 import socket
-import subprocess
 import sys
 import threading
 import time
 from contextlib import contextmanager
 from itertools import count, islice
-
 from pathlib import Path
 
 import mqtt5
@@ -65,7 +63,9 @@ class Contestant:
             process.resume()
 
     def timing(self, items, rate):
-        peaks = [re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{p.pid}/status").read_text())[1] for p in self.processes]
+        peaks = [
+            re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{p.pid}/status").read_text())[1] for p in self.processes
+        ]
         return Timing(rate, (self._cpu() - self._cpu_before) / items * 1e6, sum(map(int, peaks)) / 1024)
 
     def _cpu(self):
@@ -90,13 +90,19 @@ class Rig:
 
     def dropless(self, kafka, *arguments):
         """A command and its environment."""
-        names = {"DROPLESS_KAFKA_TELEMETRY_TOPIC": kafka.telemetry_topic, "DROPLESS_KAFKA_GROUP": f"group-{next(self.serial)}"}
+        names = {
+            "DROPLESS_KAFKA_TELEMETRY_TOPIC": kafka.telemetry_topic,
+            "DROPLESS_KAFKA_GROUP": f"group-{next(self.serial)}",
+        }
         return [sys.executable, "-m", "dropless", *arguments, "--dir", self.settings.folder], names
 
     @contextmanager
     def running(self, *commands, output=None):
         with (output or self.log).open("wb") as log:
-            processes = [psutil.Popen(command, env=os.environ | env, stdout=log, stderr=log) for command, env in commands]
+            processes = [
+                psutil.Popen(command, env=os.environ | env, stdout=log, stderr=log)
+                for command, env in commands
+            ]
         try:
             yield Contestant(processes)
         except Exception:
@@ -112,14 +118,23 @@ class Rig:
         config = self.settings.folder / "mosquitto.conf"
         config.write_text(MOSQUITTO.format(port=self.mqtt_port))
         with self.running(([program("mosquitto", "mosquitto"), "-c", config], {}), output=self._broker_log):
-            wait_until(lambda: socket.socket().connect_ex(("127.0.0.1", self.mqtt_port)) == 0, "Mosquitto", 0.05)
+            wait_until(
+                lambda: socket.socket().connect_ex(("127.0.0.1", self.mqtt_port)) == 0, "Mosquitto", 0.05
+            )
             yield
 
     def _publish(self, messages):
-        packets = [mqtt5.PublishPacket(topic, payload, qos=mqtt5.QoS.AT_LEAST_ONCE, packet_id=index % 65535 + 1).write() for index, (topic, payload) in enumerate(messages)]
+        packets = [
+            mqtt5.PublishPacket(
+                topic, payload, qos=mqtt5.QoS.AT_LEAST_ONCE, packet_id=index % 65535 + 1
+            ).write()
+            for index, (topic, payload) in enumerate(messages)
+        ]
         login = mqtt5.ConnectPacket("loader", clean_start=True).write()
         with socket.create_connection(("127.0.0.1", self.mqtt_port)) as link:
-            sender = threading.Thread(target=link.sendall, args=[b"".join([login, *packets, mqtt5.PingReqPacket().write()])])
+            sender = threading.Thread(
+                target=link.sendall, args=[b"".join([login, *packets, mqtt5.PingReqPacket().write()])]
+            )
             sender.start()
             answers = bytearray()
             while len(answers) < 4 * len(packets) or not answers.endswith(mqtt5.PingRespPacket().write()):
@@ -128,7 +143,9 @@ class Rig:
 
     def build_backlog(self, contestant, messages):
         """It subscribes, and is frozen while the broker queues for it, so that no start-up is timed."""
-        wait_until(lambda: re.search(r" 1 #$", self._broker_log.read_text(), re.MULTILINE), "a subscriber", 0.05)
+        wait_until(
+            lambda: re.search(r" 1 #$", self._broker_log.read_text(), re.MULTILINE), "a subscriber", 0.05
+        )
         time.sleep(2)  # For its other connections.
         contestant.freeze()
         self._publish(messages)
@@ -149,7 +166,9 @@ class Rig:
             ends = {partition: end for partition, end in admin.end_offsets().items() if end}
             check_count("Kafka", sum(ends.values()), expected)
             first = min(record.appended_ms for record in reader.first_from(dict.fromkeys(ends, 0)).values())
-            last = max(r.appended_ms for r in reader.first_from({key: end - 1 for key, end in ends.items()}).values())
+            last = max(
+                r.appended_ms for r in reader.first_from({key: end - 1 for key, end in ends.items()}).values()
+            )
         return expected / (last - first) * 1000
 
     def table_rate(self, table, expected, finished=None):
@@ -161,7 +180,10 @@ class Rig:
             return positions[-1] == positions[-2]
 
         def is_full():
-            return self.value(f"SELECT to_regclass('{table}')") and self.value(f"SELECT count(*) FROM {table}") >= expected
+            return (
+                self.value(f"SELECT to_regclass('{table}')")
+                and self.value(f"SELECT count(*) FROM {table}") >= expected
+            )
 
         wait_until(lambda: (finished or is_quiet)() and is_full(), "the rows", 0.5)
         commits = self.database.execute(
@@ -179,7 +201,9 @@ class Rig:
             WHERE relnamespace = 'store'::regnamespace AND relkind IN ('r', 'p') AND NOT relispartition
               AND relname NOT IN ('migrations', 'tables', 'mappings')"""
         )
-        self.database.execute(f"TRUNCATE {tables} CASCADE; DROP SCHEMA IF EXISTS peer CASCADE; CREATE SCHEMA peer")
+        self.database.execute(
+            f"TRUNCATE {tables} CASCADE; DROP SCHEMA IF EXISTS peer CASCADE; CREATE SCHEMA peer"
+        )
         self.checkpoint()
 
     def checkpoint(self):
@@ -200,6 +224,6 @@ def rig():
                 control.hold(settings, service)
         with connect_as_admin(settings) as admin:
             admin.execute("ALTER SYSTEM SET track_commit_timestamp = on")
-        control.restart(settings, "postgres")
+        control.restart(settings, ["postgres"])
         with connect(settings) as made.database:
             yield made

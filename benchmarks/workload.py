@@ -27,13 +27,28 @@ def reading_with_id(rng, turn, seconds):
     return contract_reading(rng, turn, seconds, f', "id": "{rng.getrandbits(128):032x}"')
 
 
-def messages(count, per_message=1, *, outbox=False, devices=DEVICES, reading=contract_reading, topic="devices/{}/telemetry", seed=1):
+def messages(
+    count,
+    per_message=1,
+    *,
+    outbox=False,
+    devices=DEVICES,
+    reading=contract_reading,
+    topic="devices/{}/telemetry",
+    seed=1,
+):
     """`count` readings in all, the devices taking turns. Several in a stock message make a JSON array."""
     rng, start = random.Random(seed), time.time() - 3600
     for index in range(count // per_message):
         device, first = device_name(index % devices), index // devices * per_message
-        lines = [reading(rng, turn, start + turn * devices * 3000 / count) for turn in range(first, first + per_message)]
+        lines = [
+            reading(rng, turn, start + turn * devices * 3000 / count)
+            for turn in range(first, first + per_message)
+        ]
         if outbox:
-            yield f"outbox/{device}/telemetry/s{seed}/{first + 1}-{first + per_message}", "\n".join(lines).encode()
+            yield (
+                f"outbox/{device}/telemetry/s{seed}/{first + 1}-{first + per_message}",
+                "\n".join(lines).encode(),
+            )
         else:
             yield topic.format(device), (lines[0] if per_message == 1 else f"[{','.join(lines)}]").encode()

@@ -1,4 +1,4 @@
-"""From a full Kafka topic into PostgreSQL. Ours writes raw and typed rows; the peers write typed rows only."""
+"""From a full Kafka topic into PostgreSQL. Ours writes raw and typed rows; the peers, typed only."""
 
 from functools import partial
 
@@ -14,7 +14,10 @@ PLAIN_COLUMNS = "time timestamptz, device text, sensor text, type text, value fl
 
 def run(scale):
     with rig() as servers:
-        return [*batched(servers, int(BATCHED_READINGS * scale)), *single(servers, int(SINGLE_READINGS * scale))]
+        return [
+            *batched(servers, int(BATCHED_READINGS * scale)),
+            *single(servers, int(SINGLE_READINGS * scale)),
+        ]
 
 
 def batched(servers, count):
@@ -23,7 +26,9 @@ def batched(servers, count):
     contestants = {"dropless": partial(ours, servers, from_outboxes, count, count // 100)}
     if comparing.TELEGRAF:  # Its JSON parser takes an array, and not lines.
         as_arrays = filled(servers, workload.messages(count, 100))
-        contestants["Telegraf"] = partial(peer, servers, partial(telegraf.writer, servers, as_arrays, per_message=100), count)
+        contestants["Telegraf"] = partial(
+            peer, servers, partial(telegraf.writer, servers, as_arrays, per_message=100), count
+        )
     few = count // 1000 * 100
     plain = partial(programs.command, servers, filled(servers, workload.messages(few, 100)), "plain_writer")
     contestants["executemany"] = partial(peer, servers, plain, few, create=PLAIN_COLUMNS)
@@ -43,4 +48,8 @@ def single(servers, count):
     if comparing.TELEGRAF:
         contestants["Telegraf"] = partial(peer, servers, partial(telegraf.writer, servers, kafka), count)
     standings = alternate(contestants)
-    return [*figures(work, standings), ratio(work, standings, "Telegraf", 1.2), memory(work, standings["dropless"], 250)]
+    return [
+        *figures(work, standings),
+        ratio(work, standings, "Telegraf", 1.2),
+        memory(work, standings["dropless"], 250),
+    ]

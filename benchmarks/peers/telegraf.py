@@ -38,9 +38,18 @@ def bridge(rig, kafka, *, parsing, batch=_BATCH):
         "keepalive": "600s",
         "max_undelivered_messages": 4 * batch,
     } | (_READINGS if parsing else {"data_format": "value", "data_type": "string"})
-    sink = _kafka(kafka) | {"topic": kafka.telemetry_topic, "version": "3.6.0", "routing_tag": "topic", "required_acks": -1}
+    sink = _kafka(kafka) | {
+        "topic": kafka.telemetry_topic,
+        "version": "3.6.0",
+        "routing_tag": "topic",
+        "required_acks": -1,
+    }
     if not parsing:
-        sink |= {"data_format": "template", "template": '{{ .Field "value" }}', "headers": {"mqtt_topic": '{{ .Tag "topic" }}'}}
+        sink |= {
+            "data_format": "template",
+            "template": '{{ .Field "value" }}',
+            "headers": {"mqtt_topic": '{{ .Tag "topic" }}'},
+        }
     return _command(rig, {"mqtt_consumer": [source]}, {"kafka": [sink]}, batch)
 
 
@@ -53,7 +62,11 @@ def writer(rig, kafka, *, per_message=1, parsed=False, batch=_BATCH):
         "max_undelivered_messages": 4 * batch // per_message,
     }
     source |= {"data_format": "influx"} if parsed else _READINGS | {"msg_headers_as_tags": ["mqtt_topic"]}
-    login = " ".join(part for part in conninfo(rig.settings).split() if part.startswith(("host", "port", "user", "password", "dbname")))
+    login = " ".join(
+        part
+        for part in conninfo(rig.settings).split()
+        if part.startswith(("host", "port", "user", "password", "dbname"))
+    )
     sink = {
         "connection": f"{login} sslmode=disable",
         "schema": "peer",
