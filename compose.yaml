@@ -121,7 +121,7 @@ services:
     command: [dropless, run, ingest]
     ports: ["${DROPLESS_NETWORK_BIND:-127.0.0.1}:8080:8080"]
     depends_on:
-      <<: [*after-database, *after-kafka]
+      writer: {condition: service_healthy}  # It makes the topics.
     healthcheck:
       <<: *health
       test: [CMD, curl, -fsS, "http://127.0.0.1:9472/health"]

@@ -62,7 +62,11 @@ class Child(ABC):
         folder = self.settings.data_folder(self.name)
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         folder.mkdir(mode=0o700, exist_ok=True)
-        if user and (identity := unprivileged(user)) and folder.stat().st_uid != identity["user"]:
+        identity = unprivileged(user) if user else {}
+        # It is new, or root has copied something back into it.
+        if identity and any(
+            path.lstat().st_uid != identity["user"] for path in (folder, *folder.glob("[!.]*"))
+        ):
             for path in (folder, *folder.rglob("*")):
                 os.lchown(path, identity["user"], identity["group"])
         return folder

@@ -16,6 +16,8 @@ from stack import status
 from stack.backup.archive import DUMP, FORMAT, KEPT, MANIFEST, Manifest
 from stack.backup.tools import postgres_running, tool
 
+ATTEMPTS_MAX = 5
+
 
 def back_up(settings: Settings, path: Path) -> Path:
     """Into the file, or a dated one if `path` is a folder. It appears only once it is whole and on disk."""
@@ -35,15 +37,26 @@ def back_up(settings: Settings, path: Path) -> Path:
         unfinished = Path(work, path.name)
         unfinished.touch(0o600)
         try:
-            with unfinished.open("wb") as file:
-                _write(settings, file, taken_at)
-                file.flush()
-                os.fsync(file.fileno())
+            _write_with_retries(settings, unfinished, taken_at)
         except OSError as error:
             problem = f"{error.filename or path}: {error.strerror}"
             raise DroplessError(problem, hint="no backup was made") from None
         unfinished.rename(path)
     return path
+
+
+def _write_with_retries(settings: Settings, path: Path, taken_at: datetime) -> None:
+    """A partition dropped between pg_dump's snapshot and its locks makes it fail, in its first moments."""
+    for attempts_left in reversed(range(ATTEMPTS_MAX)):
+        try:
+            with path.open("wb") as file:
+                _write(settings, file, taken_at)
+                file.flush()
+                os.fsync(file.fileno())
+            return
+        except DroplessError as error:
+            if not (attempts_left and "LOCK TABLE" in str(error)):
+                raise
 
 
 def _write(settings: Settings, file: IO[bytes], taken_at: datetime) -> None:

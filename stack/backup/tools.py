@@ -82,7 +82,7 @@ def tool(
                 raise
         if process.wait() != 0:
             errors.seek(0)
-            said = " ".join(errors.read(600).decode(errors="replace").split())
+            said = " ".join(errors.read(1000).decode(errors="replace").split())
             raise DroplessError(
                 said or f"{name} was killed", hint="nothing was changed, so it is safe to try again"
             )
