@@ -60,7 +60,8 @@ class Containers(ExitStack):
 
     def environment(self, name):
         own = {key: self.local(value) for key, value in SERVICES[name].get("environment", {}).items()}
-        hosts = {key: "127.0.0.1" for key, value in own.items() if value in (*SERVICES, "0.0.0.0")}
+        anywhere = re.compile(rf"\b({'|'.join(SERVICES)}|0\.0\.0\.0)\b")
+        hosts = {key: anywhere.sub("127.0.0.1", own[key]) for key in own if re.search("_(HOSTS?|BIND)$", key)}
         folders = [Path(sys.executable).parent, Path(postgres_program(self.settings, "postgres")).parent]
         path = os.pathsep.join([*map(str, folders), *os.get_exec_path()])
         by_address = {"DROPLESS_MONITOR_SERVICES_BY_NAME": "false", "no_proxy": "*"}
