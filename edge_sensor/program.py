@@ -126,9 +126,12 @@ def _record_lines(sensor: Sensor, source: BufferedIOBase) -> int:
 
 def _ready_lines(source: BufferedIOBase) -> Iterator[list[bytes]]:
     """The whole lines that have arrived, as they arrive: one commit then covers all of them."""
-    rest = b""
+    rest, after_cr = b"", False
     while block := source.read1(READ_BYTES):
-        *lines, rest = (rest[: LINE_BYTES_MAX + 1] + block).split(b"\n")
+        text = rest[: LINE_BYTES_MAX + 1] + (block.removeprefix(b"\n") if after_cr else block)
+        after_cr = block.endswith(b"\r")
+        lines = text.splitlines()
+        rest = b"" if not lines or text.endswith((b"\r", b"\n")) else lines.pop()
         yield lines
     yield [rest]
 

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from core import DroplessError
 from edge_sensor import Sensor, SensorError
@@ -20,7 +20,7 @@ from simulator.plain import PlainDevice
 
 DURABLE_DEVICES_MAX = 50  # More than this on one disk would measure its fsync, so their outboxes skip it.
 FILES_PER_DEVICE, FILES_SPARE = 3, 200  # A socket, an outbox and its log.
-CONNECTING_MAX = 16  # Mosquitto's listen queue holds 100.
+CONNECTING_MAX = 8  # Connections, or HTTP requests, at a time.
 TICK_SECONDS = 0.01
 TURNS_PER_TICK_MAX = 200  # A fleet that is behind must still read its receipts.
 OVERRUN_SECONDS_MAX = 20  # Then a rate that this machine cannot reach shows in the count.
@@ -50,8 +50,7 @@ class Fleet:
         self._workers = ThreadPoolExecutor(CONNECTING_MAX)
         self._network = Network(self._workers)
         try:
-            for file in files:
-                self._open(file, kind, durable=len(files) <= DURABLE_DEVICES_MAX)
+            self._in_thread(lambda: self._open(files, kind))
         except BaseException as error:
             self.close()
             if isinstance(error, SensorError):
@@ -59,18 +58,18 @@ class Fleet:
             raise
         gc.freeze()  # The devices live for the whole run, and scanning them would pause them all.
 
-    def _open(self, file: Path, kind: Kind, *, durable: bool) -> None:
-        def open_device() -> None:
-            device: Device
+    def _open(self, files: Sequence[Path], kind: Kind) -> None:
+        """In one go, before any connects: threads that took turns would spend their time on the GIL."""
+        options: dict[str, Any] = {
+            "network": self._network,
+            "durable": len(files) <= DURABLE_DEVICES_MAX,
+            "clock_wait": 0,
+        }
+        for file in files:
             if kind == "plain":
-                device = PlainDevice(Login.from_file(file), self._network)
+                self.devices.append(PlainDevice(Login.from_file(file), self._network))
             else:
-                device = Sensor.from_file(
-                    file, transport=kind, network=self._network, durable=durable, clock_wait=0
-                )
-            self.devices.append(device)
-
-        self._in_thread(open_device)
+                self.devices.append(Sensor.from_file(file, transport=kind, **options))
 
     def _in_thread(self, job: Callable[[], object]) -> None:
         outcome: SimpleQueue[Future[object]] = SimpleQueue()

@@ -43,7 +43,7 @@ class PlainDevice:
         self._in_flight = self._dropped = 0
         self._paused = self.connected = False
         self.problem: str | None = None
-        self._connect()
+        network.soon(self._connect)
         self._tick()
 
     @property

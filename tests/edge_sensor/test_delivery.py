@@ -191,7 +191,7 @@ def test_the_program_runs_on_python_3_9(stack, tmp_path, flags):
 def test_the_program_names_bad_lines_and_pauses_at_its_cap_and_delivers_the_rest(stack, tmp_path):
     stack.cli("flash", "untidy", tmp_path)
     good = [json.dumps({"type": "t", "value": value}) for value in range(40)]
-    text = "\r\n".join([f"\ufeff{good[0]}", "", "oops", '{"type": "t"}', f"[{good[1]}]", *good[2:]])
+    text = "\r\n".join([f"\ufeff{good[0]}", "", "oops", '{"type": "t"}', f"[{good[1]}]", "\r".join(good[2:])])
     done = run_program(tmp_path, (), "--max-bytes", "700", text=text)
     assert (done.returncode, re.findall(rb"line (\d+):", done.stderr)) == (3, [b"3", b"4"])
     wait_until(lambda: stored(stack, "untidy") == list(range(40)))
