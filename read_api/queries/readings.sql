@@ -1,8 +1,7 @@
 -- name: range
--- The subquery hides the ids from the planner, which would otherwise weigh each one in each partition.
 SELECT time, series_id, message_id, line, time_source {columns}
 FROM {view}
-WHERE series_id = ANY ((SELECT %(series)s::integer[])::integer[]) AND time >= %(start)s AND time < %(end)s
+WHERE {of_series} AND time >= %(start)s AND time < %(end)s
 
 -- name: latest
 SELECT newest.*
@@ -21,6 +20,6 @@ LATERAL (
 -- name: buckets
 SELECT width_bucket(time, %(edges)s::timestamptz[]), series_id, count(*) {summaries}
 FROM {view}
-WHERE series_id = ANY ((SELECT %(series)s::integer[])::integer[]) AND time >= %(start)s AND time < %(end)s
+WHERE {of_series} AND time >= %(start)s AND time < %(end)s
 GROUP BY 1, 2
 ORDER BY 1, 2

@@ -12,6 +12,7 @@ from core.postgres import load_queries
 from read_api.database import NotFoundError, Reader
 
 SERIES_MAX = 200_000  # In one selection. Past it, the question is refused.
+PLANNED_SERIES_MAX = 100  # Up to this many, the planner sees the ids, and knows a quiet series.
 
 _SQL = load_queries(__package__, "selection.sql")
 
@@ -58,7 +59,9 @@ class Table:
 
     def statement(self, template: str, **parts: sql.Composable) -> sql.Composed:
         columns = sql.SQL("").join(sql.SQL(", {}").format(sql.Identifier(c.name)) for c in self.columns)
-        return sql.SQL(template).format(view=sql.Identifier("readings", self.name), columns=columns, **parts)
+        of_series = _SQL["of_few_series" if len(self.series_ids) <= PLANNED_SERIES_MAX else "of_many_series"]
+        view = sql.Identifier("readings", self.name)
+        return sql.SQL(template).format(view=view, columns=columns, of_series=sql.SQL(of_series), **parts)
 
 
 @dataclass(frozen=True)

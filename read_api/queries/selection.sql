@@ -17,3 +17,10 @@ WHERE id > %(after)s
   AND (%(series)s::integer[] IS NULL OR id = ANY (%(series)s))
 ORDER BY id
 LIMIT %(limit)s
+
+-- name: of_few_series
+series_id = ANY (%(series)s::integer[])
+
+-- name: of_many_series
+-- The subquery hides the ids from the planner, which would otherwise weigh each one in each partition.
+series_id = ANY ((SELECT %(series)s::integer[])::integer[])

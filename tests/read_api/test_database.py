@@ -43,7 +43,7 @@ def test_the_first_request_after_its_connections_were_cut_is_answered(stack, api
     def pool_is_full():
         with ThreadPoolExecutor(8) as crowd:
             list(crowd.map(lambda _: ask(api, "dead-letters/groups"), range(16)))
-        return len(stack.sql(f"SELECT {ours}", role="api")) == stack.settings.api.connections
+        return len(stack.sql(f"SELECT pid {ours}", role="api")) == stack.settings.api.connections
 
     stack.wait_until(pool_is_full)
     stack.sql(f"SELECT pg_terminate_backend(pid, 5000) {ours}", role="api")
