@@ -10,7 +10,7 @@ import click
 from dropless.options import folder_option, json_option
 from dropless.printing import note, print_json, print_table, shown
 from simulator.drill.faults import FAULTS
-from simulator.drill.report import RECOVERY_SECONDS_MARK, FaultRow, Report
+from simulator.drill.report import RECOVERY_SECONDS_MARK, FaultRow, Report, recovery_text
 from simulator.drill.running import run_drill
 
 READINGS_PER_FAULT = 2_000
@@ -88,14 +88,11 @@ def _print_report(report: Report) -> None:
 
 
 def _row(row: FaultRow) -> dict[str, object]:
-    def seconds(value: float | None) -> str:
-        return "never" if value is None else f"{value:.1f} s"
-
     return {
         "fault": row.fault,
         "count": row.count,
-        "median recovery": seconds(row.recovery_median_seconds),
-        "worst": seconds(row.recovery_worst_seconds),
+        "median recovery": recovery_text(row.recovery_median_seconds),
+        "worst": recovery_text(row.recovery_worst_seconds),
         "lost": row.lost,
         "doubled": row.doubled,
     }

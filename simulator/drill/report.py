@@ -82,6 +82,10 @@ def fault_row(name: str, struck: Sequence[Struck], flaws: Sequence[Flaw]) -> Fau
     )
 
 
+def recovery_text(seconds: float | None) -> str:
+    return "never" if seconds is None else f"{seconds:.1f} s"
+
+
 def audit_disagreement(audit: Audit, found: Comparison) -> str | None:
     expected, totals = found.recorded + found.maybe_stored, audit.totals
     if audit.ok and audit.verdict == "complete" and totals.recorded == totals.stored == expected:

@@ -21,6 +21,7 @@ from simulator.drill.report import (
     audit_disagreement,
     fault_row,
     fault_rows,
+    recovery_text,
 )
 from simulator.drill.rig import SEE_LOGS, Rig, running_rig, wait_for
 from simulator.drill.schedule import Strike, rounds
@@ -30,7 +31,7 @@ from stack.logs import log_files
 
 SECONDS_PER_FAULT = 2.2  # About. The fleet's rate spreads the readings over that time.
 READINGS_PER_SECOND_MAX = 10_000
-RECOVERY_SECONDS_MAX = 90  # Then the drill fails.
+RECOVERY_SECONDS_MAX = 60  # Then the drill fails.
 
 
 def run_drill(
@@ -86,7 +87,7 @@ class _Drill:
         struck = [Struck(fault.name, self._recovery(max(end, clear_at))) for fault, end in landed]
         self.struck += struck
         self._rounds.append(Round(self._elapsed(began), self._elapsed(time.monotonic()), struck))
-        told = ", ".join(f"{each.fault} ({each.recovery_seconds or 'over 90'} s)" for each in struck)
+        told = ", ".join(f"{each.fault} ({recovery_text(each.recovery_seconds)})" for each in struck)
         self._say(
             f"{time.strftime('%T')} {len(self.struck):4} faults {self._rig.recorded:10,} readings  {told}"
         )

@@ -15,7 +15,7 @@ from edge_sensor.errors import SensorError
 from simulator.drill.readings import reading
 
 BATCH_SECONDS = 0.25
-FLUSH_SECONDS_MAX = 90
+FLUSH_SECONDS_MAX = 60
 
 
 class SettableClock(Clock):
