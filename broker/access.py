@@ -49,14 +49,9 @@ def acl_file(settings: Settings, snapshot: Snapshot, canary_topic: str) -> str:
         if grant.valid_until is None:
             access = "write" if grant.action == "publish" else "read"
             granted[grant.device].append(f"{access} {grant.topic_filter}")
-    active = {login.device for login in snapshot.live_logins().values()}
     # Mosquitto searches its list of blocks for each one that it loads, so first logins use patterns.
-    for login in snapshot.logins:
-        name = login.username
-        if login.revoked_at:
-            if name in active:  # Its session outlives it, and must not collect its successor's commands.
-                blocks[name] = ["deny #"]
-        elif name != login.device:
+    for name, login in snapshot.live_logins().items():
+        if name != login.device:
             by_pattern = [f"deny devices/{name}/#", f"deny outbox/{name}/#"]
             blocks[name] = by_pattern + _own_topics(login.device) + granted[login.device]
         elif granted[name]:

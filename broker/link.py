@@ -11,9 +11,8 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
+from broker.sessions import NEVER_EXPIRES
 from core.settings import Settings
-
-SESSION_SECONDS = 7 * 24 * 3600  # Acknowledgements wait this long for a stopped broker service.
 
 
 class Link:
@@ -36,12 +35,13 @@ class Link:
         client.reconnect_delay_set(0.25, 0.25)  # type: ignore[arg-type]
         client.on_connect = self._on_connect
         client.on_disconnect = lambda *_: self.connected.clear()
+        client.on_connect_fail = lambda *_: setattr(self, "refusal", None)
         client.on_publish = self._on_publish
         client.on_message = self._on_message
 
     def __enter__(self) -> "Link":
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-        properties.SessionExpiryInterval = SESSION_SECONDS if self._listen else 0
+        properties.SessionExpiryInterval = NEVER_EXPIRES if self._listen else 0
         self._client.connect_async(*self._address, clean_start=not self._listen, properties=properties)
         self._client.loop_start()
         return self

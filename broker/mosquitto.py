@@ -8,6 +8,7 @@ import psutil
 from broker.access import acl_file, password_file
 from broker.certificates import server_pem
 from broker.locking import locked
+from broker.sessions import SERVICE_SOCKET, STORE_FILE, make_saved_sessions_endless
 from core.contract import MQTT_PACKET_BYTES_MAX
 from core.registry.snapshot import Snapshot, load_saved, saved_file
 from core.settings import Settings
@@ -27,7 +28,7 @@ acl_file acl
 pid_file {pid_file}
 
 persistence true
-persistence_file mosquitto.db
+persistence_file {store_file}
 autosave_interval {broker.autosave_seconds}
 max_queued_messages {broker.queue_messages}
 max_queued_bytes {broker.queue_megabytes}000000
@@ -53,6 +54,7 @@ def prepare(settings: Settings) -> list[str]:
     """Write what Mosquitto needs to start, without PostgreSQL. Returns the arguments after its name."""
     with locked(settings.data_folder("broker")):
         write_files(settings, load_saved(saved_file(settings, "broker")), server_pem(settings))
+    make_saved_sessions_endless(settings)
     return ["-c", CONFIG_FILE]
 
 
@@ -75,10 +77,13 @@ def write_files(
 
 def _config(settings: Settings, verbose: bool) -> str:
     mqtt, address = settings.mqtt, settings.network.listen_address
-    text = _CONFIG.format(broker=settings.broker, packet_bytes=MQTT_PACKET_BYTES_MAX, pid_file=PID_FILE)
+    text = _CONFIG.format(
+        broker=settings.broker, packet_bytes=MQTT_PACKET_BYTES_MAX, pid_file=PID_FILE, store_file=STORE_FILE
+    )
     if verbose:
         text += "log_type debug\n"
     text += _LISTENER.format(mqtt.port, "127.0.0.1" if mqtt.host in LOOPBACK else "0.0.0.0")
+    text += f"\nlistener 0 {SERVICE_SOCKET}\n"  # Only the owner of Mosquitto's folder can reach it.
     if settings.network.host:
         text += _LISTENER.format(mqtt.tls_port, address) + _TLS
     if mqtt.allow_plaintext:

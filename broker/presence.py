@@ -35,6 +35,9 @@ class Presence:
     def __len__(self) -> int:
         return len(self._since)
 
+    def __contains__(self, username: str) -> bool:
+        return username in self._since
+
     def seconds_connected(self) -> dict[str, float]:
         """For each connected device, the age of its newest connection."""
         now, logins = time.monotonic(), self._follower.logins

@@ -33,8 +33,8 @@ class Broker:
         self._heartbeat_seconds = settings.broker.heartbeat_seconds
         self._follower = Follower(settings, "broker", settings.broker.name)
         self._link = Link(settings, settings.broker.service_login, listen=(acks_topic("+"), acks.receive))
-        self._enforcer = enforcer = Enforcer(settings, self._follower, self._link)
         self._presence = presence = Presence(settings, self._follower, refusals)
+        self._enforcer = enforcer = Enforcer(settings, self._follower, self._link, presence)
         self._dispatcher = Dispatcher(self._link, presence, acks, sent)
 
         Gauge(

@@ -1,9 +1,12 @@
+import json
 import os
 import shutil
 import subprocess
 import threading
+import time
 from contextlib import contextmanager
 
+import pytest
 from prometheus_client import CollectorRegistry
 
 from broker.mosquitto import prepare
@@ -12,6 +15,7 @@ from core.registry import NewDevice, revoke_devices
 from stack.folder import init_folder
 from tests.support.fleet import READING, add, can_connect, connected, post, values
 
+POISON_FREED_MEMORY = {"MALLOC_PERTURB_": "200", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
 TABLES = ("devices", "logins", "grants")
 
 
@@ -76,25 +80,32 @@ def broker_service(stack, settings):
         thread.join()
 
 
+@pytest.fixture
+def settings(stack, tmp_path):
+    """A second broker's, on the same registry."""
+    made = init_folder(tmp_path, {"broker.name": "second"}, free_ports=True)
+    yield made.model_copy(update={"postgres": stack.settings.postgres})
+    stack.sql("DELETE FROM registry.followers WHERE name = 'second'")
+
+
 @contextmanager
-def second_mosquitto(stack, folder):
-    settings = init_folder(folder, {"broker.name": "second"}, free_ports=True)
-    settings = settings.model_copy(update={"postgres": stack.settings.postgres})
+def second_mosquitto(settings):
     home, user = settings.data_folder("mosquitto"), "mosquitto" if os.geteuid() == 0 else None
     home.mkdir(parents=True, exist_ok=True)
     if user:
         shutil.chown(home, user)
     program = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
-    with subprocess.Popen([program, *prepare(settings)], cwd=home, user=user) as process:
+    with subprocess.Popen(
+        [program, *prepare(settings)], cwd=home, user=user, env=POISON_FREED_MEMORY
+    ) as process:
         try:
-            yield settings
+            yield process
         finally:
-            process.kill()
-            stack.sql("DELETE FROM registry.followers WHERE name = 'second'")
+            process.terminate()
 
 
-def test_a_revocation_reaches_every_broker_or_says_which_it_has_not(stack, tmp_path):
-    with second_mosquitto(stack, tmp_path) as settings:
+def test_a_revocation_reaches_every_broker_or_says_which_it_has_not(stack, settings):
+    with second_mosquitto(settings):
         with broker_service(stack, settings):
             first, late = (one | {"port": settings.mqtt.port} for one in add(stack, "two-a", "two-b"))
             with connected(first) as device:
@@ -107,3 +118,37 @@ def test_a_revocation_reaches_every_broker_or_says_which_it_has_not(stack, tmp_p
         assert "not yet in force on broker second" in done.stderr
         with broker_service(stack, settings):
             assert not can_connect(late)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_reload_does_not_stop_mosquitto_queueing_for_an_absent_bridge(stack, restart):
+    [login] = add(stack, f"absent-{restart}")
+    with stack.held("bridge"):
+        if restart:
+            stack.hold("mosquitto")
+            stack.release("mosquitto")
+        for number in range(3):
+            with connected(login) as device:
+                device.publish(f"devices/{login['device']}/x", json.dumps(READING | {"value": number}))
+            add(stack, f"absent-{restart}-{number}")
+    stack.wait_until(lambda: values(stack, login["device"]) == [0, 1, 2])
+
+
+def test_reloads_past_offline_sessions_that_expire_do_not_corrupt_mosquitto(stack, settings):
+    def leave_a_session(login):
+        with connected(login, persistent=True):
+            pass
+
+    with second_mosquitto(settings), broker_service(stack, settings):
+        saved, revoked = (
+            one | {"port": settings.mqtt.port} for one in add(stack, "exp-saved", "exp-revoked")
+        )
+        leave_a_session(saved)
+    with second_mosquitto(settings) as process, broker_service(stack, settings):
+        leave_a_session(revoked)
+        stack.cli("device", "revoke", "exp-revoked")
+        add(stack, "exp-another-reload")
+        with connected(saved, persistent=True) as device:
+            until = time.time() + 2  # Mosquitto looks at its list of expiries once a second.
+            stack.wait_until(lambda: device.publish("devices/exp-saved/x") and time.time() > until)
+        assert process.poll() is None

@@ -1,4 +1,7 @@
 import json
+import os
+import signal
+from contextlib import suppress
 
 import pytest
 
@@ -18,8 +21,9 @@ def test_a_password_is_stored_nowhere(stack):
     [login] = add(stack, "id-secret")
     assert login["password"] not in str(stack.sql("SELECT * FROM registry.logins"))
     for service in ("mosquitto", "broker", "ingest"):
-        for path in stack.settings.data_folder(service).glob("[!.]*[!w]"):
-            assert login["password"].encode() not in path.read_bytes()
+        for path in stack.settings.data_folder(service).iterdir():
+            with suppress(OSError):  # A socket, or a file that is just being replaced.
+                assert login["password"].encode() not in path.read_bytes()
 
 
 @pytest.mark.parametrize("logins", [1, 2])
@@ -90,6 +94,21 @@ def test_the_old_login_works_until_the_rotated_one_is_first_used(stack, way):
     assert can_connect(new) if way == "mqtt" else post(new, []).status_code == 200
     stack.wait_until(lambda: not can_connect(old) and post(old, []).status_code == 401)
     assert can_connect(new)
+
+
+def test_a_revoked_logins_session_is_ended(stack):
+    [login] = add(stack, "id-session")
+    with connected(login, persistent=True) as device:
+        device.subscribe("to/id-session/commands")
+
+    def is_saved():
+        os.kill(stack.pid("mosquitto"), signal.SIGUSR1)
+        saved = stack.settings.data_folder("mosquitto") / "mosquitto.db"
+        return saved.exists() and b"to/id-session/commands" in saved.read_bytes()
+
+    stack.wait_until(is_saved)
+    stack.cli("device", "revoke", "id-session")
+    stack.wait_until(lambda: not is_saved())
 
 
 def test_a_topic_has_one_sender_at_a_time(stack):
