@@ -18,7 +18,8 @@ def test_a_quiet_series_is_read_without_scanning_its_busy_neighbours(stack):
                       n AS message_id, 1 AS line, 'device' AS time_source
                FROM generate_series(1, 20000) AS n;
                CREATE INDEX ON crowded (series_id, time);
-               ANALYZE crowded"""
+               ANALYZE crowded;
+               SET random_page_cost = 4  -- The default, as on a server that users run themselves."""
         )
         values = {"series": id_array([9]), "start": start, "end": start + timedelta(days=1)}
         plan = str(connection.execute(explain, values).fetchall())
