@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import resource
 import shutil
 import signal
 import subprocess
@@ -21,6 +22,7 @@ from stack.ports import answers
 
 Say = Callable[[str], None]
 LOOPBACK = "127.0.0.1"
+OPEN_FILES_MAX = 262_144  # One for each connected device. The usual limit is 1,024.
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -73,6 +75,8 @@ class Child(ABC):
 
 
 def spawn(arguments: list[str], output: BinaryIO | None, **options: Any) -> subprocess.Popen[bytes]:
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, OPEN_FILES_MAX), hard))  # The child inherits it.
     # In a session of its own, Ctrl-C does not reach it: the supervisor stops things in order.
     return subprocess.Popen(
         arguments, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True, **options

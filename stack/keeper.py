@@ -43,6 +43,9 @@ class Keeper(threading.Thread):
                 self._turn()
             except (DroplessError, OSError, psycopg.Error) as error:  # Such as a full disk, which may pass.
                 self._fail(str(error).partition("\n")[0], report=True)
+            except Exception as error:  # A bug in one start must not leave the child unattended for good.
+                log.exception("%s could not be started", self.name)
+                self._fail(repr(error), report=True)
 
     def _turn(self) -> None:
         if (record := self._records.read(self.name)).running:

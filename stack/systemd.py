@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from core import DroplessError
 from core.settings import Settings
-from stack.servers.mosquitto import OPEN_FILES_MAX
+from stack.child import OPEN_FILES_MAX
 from stack.services import PYTHON
 
 # What `up` finds its programs and Kafka's jars by.

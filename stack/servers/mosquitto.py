@@ -1,11 +1,8 @@
-import resource
 import subprocess
 from typing import BinaryIO
 
 from broker.mosquitto import prepare
 from stack.child import Child, Say, program, spawn, unprivileged
-
-OPEN_FILES_MAX = 262_144  # One per device. Mosquitto never raises its own limit, which is usually 1,024.
 
 
 class Mosquitto(Child):
@@ -23,7 +20,5 @@ class Mosquitto(Child):
 
     def start(self, output: BinaryIO | None) -> subprocess.Popen[bytes]:
         folder = self.own_folder("mosquitto")
-        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, OPEN_FILES_MAX), hard))
         arguments = [program("mosquitto", "mosquitto"), *prepare(self.settings)]
         return spawn(arguments, output, cwd=folder, **unprivileged("mosquitto"))

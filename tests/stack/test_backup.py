@@ -6,7 +6,8 @@ import pytest
 
 from core.kafka import Admin
 from edge_sensor import Sensor
-from tests.support.stack import run_cli, wait_until
+from stack.database import connect_as_admin
+from tests.support.stack import Stack, run_cli, wait_until
 
 
 def record(device_file, values):
@@ -74,6 +75,19 @@ def test_a_backup_that_cannot_be_loaded_changes_nothing(story, tmp_path):
     (tmp_path / "flipped.zip").write_bytes(content)
     refused = run_cli("restore", tmp_path / "flipped.zip", "--dir", tmp_path / "new", check=False)
     assert "not a whole dropless backup" in refused.stderr and not (tmp_path / "new").exists()
+
+
+def test_your_own_postgres_is_restored_into_only_while_it_is_empty(story, tmp_path):
+    stack, backup, *_ = story
+    with connect_as_admin(stack.settings) as admin:
+        admin.execute("CREATE ROLE mine LOGIN PASSWORD 'mine'")
+        admin.execute("CREATE DATABASE mine OWNER mine")
+    other = Stack(tmp_path / "other")
+    other.cli("init", "--postgres", f"postgresql://mine:mine@127.0.0.1:{stack.settings.postgres.port}/mine")
+    other.cli("restore", backup)
+    assert stored(other)[:100] == list(range(100))
+    assert "already holds" in other.cli("restore", backup, "--replace", check=False).stderr
+    other.cli("backup", tmp_path / "again.zip")
 
 
 def test_after_a_live_restore_nothing_is_lost_or_doubled_and_revocations_hold(story):

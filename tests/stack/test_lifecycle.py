@@ -3,7 +3,9 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
+import paho.mqtt.client as mqtt
 import psutil
 import pytest
 
@@ -75,12 +77,27 @@ def test_a_service_taken_down_stays_down_until_it_is_brought_up(own):
     assert own.json("up", "writer")["services"]["writer"]["state"] == "running"
 
 
-def test_restart_takes_up_new_settings_and_leaves_the_servers_running(own):
+def test_restart_takes_up_new_settings_and_a_stock_device_sees_no_gap(own):
     own.wait_ready()
+    device = own.add_device("plug")
+    client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, reconnect_on_failure=False)
+    client.username_pw_set(device["username"], device["password"])
+    client.connect(device["host"], device["port"])
+    client.loop_start()
     before = pids(own)
     path = own.folder / "dropless.toml"
     path.write_text(path.read_text().replace("# processes = 1", "processes = 2"))
-    own.cli("restart")
+    sent = 0
+    with own.popen("restart") as restart:
+        while restart.poll() is None:
+            sent += 1
+            reading = f'{{"type": "count", "value": {sent}}}'
+            client.publish("devices/plug/telemetry", reading, qos=1).wait_for_publish(60)
+            time.sleep(0.02)
+    assert restart.returncode == 0 and client.is_connected()
+    client.disconnect()
+    distinct = "SELECT count(DISTINCT value) FROM readings.measurements WHERE device = 'plug'"
+    wait_until(lambda: own.value(distinct) == sent)
     after = pids(own)
     assert {name for name in before if before[name] == after[name]} == set(SERVERS)
     assert after["writer-2"]
