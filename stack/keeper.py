@@ -22,7 +22,7 @@ from stack.records import Record, Records
 POLL_SECONDS = 0.1
 STEADY_SECONDS = 10  # An exit sooner than this after starting counts as a failure.
 FAILURES_BEFORE_REPORT = 2
-BACKOFF_SECONDS_MAX = 15
+BACKOFF_SECONDS_MAX = 3  # Readings must flow again within 10 s of a fault's end, and Kafka is slow to start.
 
 log = logging.getLogger("supervisor")
 

@@ -125,6 +125,13 @@ def test_a_killed_server_comes_back_while_the_settings_file_is_broken(own):
         path.write_text(good)
 
 
+def test_a_store_that_mosquitto_cannot_read_is_set_aside(own):
+    folder = own.settings.data_folder("mosquitto")
+    with own.held("mosquitto"):
+        (folder / "mosquitto.db").write_bytes(b"not what Mosquitto wrote")
+    assert [kept.read_bytes() for kept in folder.glob("*.unreadable-*")] == [b"not what Mosquitto wrote"]
+
+
 def test_a_service_that_cannot_start_is_named_with_its_reason(own):
     own.hold("monitor")
     with socket.create_server(("127.0.0.1", own.settings.monitor.metrics_port)):
