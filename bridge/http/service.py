@@ -18,6 +18,7 @@ from core.kafka import Admin, KafkaUnavailable, Producer
 from core.registry import Follower
 from core.registry.tls import server_files
 from core.settings import Settings
+from core.settings.files import disk_problem
 
 KAFKA_CHECK_SECONDS = 3
 CERTIFICATE_CHECK_SECONDS = 2
@@ -27,7 +28,8 @@ class Ingest:
     def __init__(self, settings: Settings, registry: CollectorRegistry) -> None:
         self._settings = settings
         self._follower = Follower(settings, "ingest", f"{socket.gethostname()}:{settings.ingest.port}")
-        self._confirmer = Confirmer(Producer(settings.kafka))
+        self._disk = settings.managed_disk("kafka")
+        self._confirmer = Confirmer(Producer(settings.kafka, disk=self._disk))
         self._tls = RenewingTls(*server_files(settings)) if settings.network.host else None
         self._kafka_problem: str | None = "Kafka has not answered yet"
         config = uvicorn.Config(
@@ -96,7 +98,11 @@ class Ingest:
         with Admin(self._settings.kafka, timeout=KAFKA_CHECK_SECONDS) as admin:
             while not stop.is_set():
                 try:
-                    self._kafka_problem = None if admin.topic_ids() else "Kafka's topics are not made yet"
+                    self._kafka_problem = (
+                        disk_problem(self._disk, self._settings.kafka.free_megabytes_min)
+                        if admin.topic_ids()
+                        else "Kafka's topics are not made yet"
+                    )
                 except KafkaUnavailable as error:
                     self._kafka_problem = str(error)
                 stop.wait(0.5 if self._kafka_problem else KAFKA_CHECK_SECONDS)

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 from contextlib import suppress
 
@@ -96,7 +97,7 @@ def test_the_old_login_works_until_the_rotated_one_is_first_used(stack, way):
     assert can_connect(new)
 
 
-def test_a_revoked_logins_session_is_ended(stack):
+def test_a_revoked_logins_session_is_ended_before_the_reload(stack):
     [login] = add(stack, "id-session")
     with connected(login, persistent=True) as device:
         device.subscribe("to/id-session/commands")
@@ -109,6 +110,8 @@ def test_a_revoked_logins_session_is_ended(stack):
     stack.wait_until(is_saved)
     stack.cli("device", "revoke", "id-session")
     stack.wait_until(lambda: not is_saved())
+    # Failing it in the reload would list it twice for expiry.
+    assert not re.search(r"Reloading config.\n(.*disconnected.\n)*.*id-session disc", stack.log("mosquitto"))
 
 
 def test_a_topic_has_one_sender_at_a_time(stack):
