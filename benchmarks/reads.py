@@ -45,7 +45,7 @@ class Client:
 
 
 def run(scale: float) -> list[Result]:
-    results = [_timed("`dropless --help`", 200, lambda _: len(_help().splitlines()) > 20, True)]
+    results = [timed("`dropless --help`", 200, lambda _: len(_help().splitlines()) > 20, True)]
     with throwaway_stack() as settings:
         stored = load_history(settings, round(READINGS * scale), DEVICES)
         results += _questions(Client(settings), f"{stored / 1e6:.1f} million readings")
@@ -88,15 +88,15 @@ def _questions(client: Client, size: str) -> list[Result]:
     # Ten minutes with both ends, at one message in 10 s: the first device's messages fall on both.
     in_window = (SITE_DEVICES * 60 + 1) * len(TYPES)
     return [
-        _timed(f"What a site did at 03:40 ({in_window:,} rows), among {size}", 50, around, in_window),
-        _timed(f"A site's latest values ({site_series} series), among {size}", 50, latest, site_series),
-        _timed(f"A day's chart of 86,400 readings, among {size}", 200, chart, 86_400),
-        _timed(f"The fleet list, all {DEVICES:,} devices in one page", 300, fleet, DEVICES),
-        _timed(f"A search of {DEVICES:,} devices", 300, search, SITE_DEVICES),
+        timed(f"What a site did at 03:40 ({in_window:,} rows), among {size}", 50, around, in_window),
+        timed(f"A site's latest values ({site_series} series), among {size}", 50, latest, site_series),
+        timed(f"A day's chart of 86,400 readings, among {size}", 200, chart, 86_400),
+        timed(f"The fleet list, all {DEVICES:,} devices in one page", 300, fleet, DEVICES),
+        timed(f"A search of {DEVICES:,} devices", 300, search, SITE_DEVICES),
     ]
 
 
-def _timed(work: str, mark_ms: int, ask: Callable[[int], object], expected: object) -> Result:
+def timed(work: str, mark_ms: int, ask: Callable[[int], object], expected: object) -> Result:
     times = []
     for round_ in range(ROUNDS):
         began = time.perf_counter()

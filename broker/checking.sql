@@ -1,7 +1,7 @@
 -- name: probe_stored
-SELECT FROM ingest.messages
-WHERE topic = %s AND id = (
-    SELECT next_message_id - next_offset + %s FROM ingest.offsets WHERE kafka_topic = %s AND kafka_partition = %s);
+SELECT WHERE %s = (
+    SELECT topic FROM ingest.offsets o, ingest.message(next_message_id - next_offset + %s)
+    WHERE o.kafka_topic = %s AND o.kafka_partition = %s);
 
 -- name: events
 SELECT at, follower AS "where", kind, detail FROM registry.events

@@ -38,6 +38,7 @@ COMMANDS = {
         "tail": ("tail", "Show messages as they are stored."),
         "sql": ("sql", "Run a query."),
         "export": ("export", "Write readings as CSV, JSON Lines or Parquet."),
+        "history": ("history", "Show what history takes on disk, and pack it now."),
         "key": ("key", "Add, list and revoke the read API's keys."),
         "backup": ("backup", "Save the database, registry, settings and CA."),
         "restore": ("backup", "Make a stack from a backup."),

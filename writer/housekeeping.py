@@ -1,4 +1,4 @@
-"""Slow work beside the writing: freeing Kafka's disk, and forgetting what is no longer needed."""
+"""Slow work beside the writing: freeing Kafka's disk, packing history, and forgetting old ids."""
 
 import logging
 import threading
@@ -10,6 +10,7 @@ from core import DroplessError
 from core.kafka import Admin, Partition
 from core.postgres import Connection, connect, load_queries
 from core.settings import Settings
+from writer.history.tending import keep_tending
 from writer.storage.logs import current_logs
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ class Housekeeping:
         self.topic_ids: dict[Partition, str | None] = {}
 
     def run(self, stop: threading.Event) -> None:
+        threading.Thread(target=keep_tending, args=[self._settings, stop], daemon=True).start()
         tidied_at = time.monotonic()
         with Admin(self._settings.kafka) as admin:
             while not stop.wait(_LOOK_SECONDS):

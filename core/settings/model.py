@@ -4,6 +4,7 @@ from typing import Literal
 from pydantic import Field
 
 from core.settings.field import Broker, Ingest, Mqtt, Network
+from core.settings.history import History
 from core.settings.pipeline import Bridge, Kafka, Postgres, Writer
 from core.settings.reading import Api
 from core.settings.section import Section
@@ -20,6 +21,7 @@ class Settings(Section):
     kafka: Kafka = Field(default_factory=Kafka)
     writer: Writer = Field(default_factory=Writer)
     postgres: Postgres = Field(default_factory=Postgres)
+    history: History = Field(default_factory=History)
     api: Api = Field(default_factory=Api)
     monitor: Monitor = Field(default_factory=Monitor)
     prometheus: Prometheus = Field(default_factory=Prometheus)

@@ -112,6 +112,8 @@ def _conclusion(found: Audit) -> str:
         lines.append("Nothing is known to be lost; readings or reports are still on their way.")
     else:
         lines.append("Without an outbox, nothing says how many readings there should be.")
+    if found.totals.expired:
+        lines.append(f"Retention has deleted the raw messages of {found.totals.expired:,} stored readings.")
     if found.caught_up is None:
         lines.append("Kafka did not answer, so a lost reading may show as pending.")
     elif not found.caught_up:

@@ -7,8 +7,7 @@ LIMIT %(limit)s;
 
 -- name: outside_contract
 SELECT m.topic, m.payload, m.received_at, m.device
-FROM ingest.dead_letters x
-JOIN ingest.messages m ON m.id = x.message_id AND m.received_at = x.received_at
+FROM ingest.dead_letters x, ingest.message(x.message_id) m
 WHERE x.reason = 'breaks_contract' AND m.topic ~ %(topic)s AND position(%(fragment)s IN m.payload) > 0
 ORDER BY x.received_at DESC
 LIMIT %(limit)s;

@@ -10,8 +10,10 @@ SELECT *, stored AS found, 0 AS doubled FROM ingest.streams
 
 -- name: recounted_streams
 -- Ranges are merged in blocks first, so that no aggregate holds a long stream's every message.
-SELECT s.*, coalesce(r.found, '{}') AS found, coalesce(r.copies - ingest.count_numbers(r.found), 0) AS doubled
+SELECT s.*, coalesce(r.found, '{}') + coalesce(e.numbers, '{}') AS found,
+       coalesce(r.copies - ingest.count_numbers(r.found), 0) AS doubled
 FROM ingest.streams s
+LEFT JOIN ingest.expired_numbers e ON e.stream_id = s.id
 LEFT JOIN (
     SELECT stream_id, range_agg(found) AS found, sum(copies) AS copies
     FROM (
@@ -31,17 +33,19 @@ LEFT JOIN (
 
 -- name: devices
 WITH streams AS (
-    SELECT s.device, s.channel, s.stream, s.reported_at, s.found, s.doubled, s.discarded,
+    SELECT s.device, s.channel, s.stream, s.reported_at, s.found, s.doubled, s.discarded, e.numbers AS expired,
            greatest(s.reported_last, upper(s.stored + s.found + s.released + s.discarded) - 1) AS recorded,
            s.reported_last, s.released + s.discarded AS released,
            -- What ought to be in the database by now, and is not.
            (s.stored + coalesce(o.numbers::int8multirange, '{{}}')) - s.found AS lost
     FROM ({streams}) s
     LEFT JOIN unnest(%(overdue_streams)s::bigint[], %(overdue_numbers)s::text[]) AS o (id, numbers) USING (id)
+    LEFT JOIN ingest.expired_numbers e ON e.stream_id = s.id
     WHERE s.channel <> %(audit_channel)s AND (%(devices)s::text[] IS NULL OR s.device = ANY(%(devices)s))
 ), counted AS (
     -- The filters spare a stream with nothing amiss, which is nearly every one, the calls.
     SELECT device, max(reported_at) AS reported_at, sum(recorded) AS recorded, sum(doubled) AS doubled,
+           sum(ingest.count_numbers(expired)) AS expired,
            sum(ingest.count_numbers(int8multirange(int8range(1, recorded + 1)) - found))
                FILTER (WHERE NOT found @> int8range(1, recorded + 1)) AS absent,
            sum(ingest.count_numbers(lost - discarded)) FILTER (WHERE NOT isempty(lost)) AS missing,
@@ -61,7 +65,7 @@ WITH streams AS (
 )
 SELECT d.device, c.device IS NOT NULL OR d.backlog_at IS NOT NULL, greatest(c.reported_at, d.backlog_at),
        coalesce(c.recorded, 0), coalesce(c.absent, 0), coalesce(c.missing, 0), coalesce(c.discarded, 0),
-       coalesce(c.doubled, 0),
+       coalesce(c.doubled, 0), coalesce(c.expired, 0),
        -- A backlog larger than the reported streams explain holds readings whose numbers are still to come.
        greatest(d.backlog - coalesce(c.held, 0), 0),
        jsonb_path_query_array(c.runs, '$[0 to $last]', jsonb_build_object('last', %(listed_max)s - 1))
@@ -86,9 +90,15 @@ WITH messages AS NOT MATERIALIZED (
     FROM ({rows}) typed {of_chosen_messages}
     GROUP BY message_id
 ), compared AS (
-    SELECT m.*, coalesce(f.rows, 0) AS rows, least(coalesce(f.different, 0), m.typed_rows) AS kept
+    SELECT m.id, m.device, m.stream_id, coalesce(f.rows, 0) AS rows,
+           least(coalesce(f.different, 0), m.typed_rows) AS kept,
+           -- Where retention has been, too few rows are no loss. Too many are still doubles.
+           CASE WHEN e.message_ids @> m.id THEN least(coalesce(f.different, 0), m.typed_rows)
+                ELSE m.typed_rows END AS typed_rows
     FROM messages m
     LEFT JOIN found f ON f.message_id = m.id
+    LEFT JOIN (SELECT device, range_agg(message_ids) AS message_ids FROM ingest.expired
+               WHERE kind = 'typed' GROUP BY device) e ON e.device = m.device
 )
 SELECT device, sum(typed_rows - kept), coalesce(sum(typed_rows - kept) FILTER (WHERE stream_id IS NOT NULL), 0),
        sum(rows - kept), array_agg(id ORDER BY id) FILTER (WHERE position <= %(listed_max)s)
@@ -100,6 +110,7 @@ GROUP BY device;
 SELECT device, count(*)
 FROM ({rows}) typed
 WHERE NOT EXISTS (SELECT FROM ingest.messages WHERE id = message_id)
+  AND NOT (SELECT coalesce(range_agg(message_ids), '{{}}') FROM ingest.expired WHERE kind = 'raw') @> message_id
   AND (%(devices)s::text[] IS NULL OR device = ANY(%(devices)s))
 GROUP BY device;
 

@@ -108,7 +108,7 @@ def _run(connection: Connection, query: str | sql.Composed, parameters: dict[str
 
 def _device_audit(row: tuple[Any, ...], deep: bool) -> DeviceAudit:
     name, _, as_of, *counts, runs = row
-    recorded, absent, missing, discarded, doubled, unnumbered = map(int, counts)
+    recorded, absent, missing, discarded, doubled, expired, unnumbered = map(int, counts)
     return DeviceAudit(
         device=name,
         as_of=as_of,
@@ -117,6 +117,7 @@ def _device_audit(row: tuple[Any, ...], deep: bool) -> DeviceAudit:
         missing=missing,
         pending=absent - missing - discarded + unnumbered,
         discarded=discarded,
+        expired=expired,
         doubled=doubled if deep else None,
         orphaned=0 if deep else None,
         missing_numbers=msgspec.convert(runs, list[Numbers]) if runs else (),

@@ -29,6 +29,7 @@ class Counts(Struct):
     missing: int = 0  # A deep audit adds the missing rows of devices with no outbox.
     pending: int = 0
     discarded: int = 0
+    expired: int = 0  # Of the stored ones, those whose raw messages retention has since deleted.
     doubled: int | None = None  # Only a deep audit counts these two.
     orphaned: int | None = None  # Typed rows whose raw message is gone.
 

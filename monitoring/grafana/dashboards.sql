@@ -54,5 +54,8 @@ SELECT received_at AS "time", topic, fate, encode(substr(payload, 1, 500), 'esca
 FROM ingest.messages
 WHERE device = (SELECT device FROM fleet.series WHERE md5(device) = ${device:sqlstring} LIMIT 1)
   AND $__timeFilter(received_at)
+  -- Its last week in the range, so that months are not unpacked for 200 rows.
+  AND received_at > (SELECT least(last_heard_at, $__timeTo()) - interval '7 days'
+                     FROM fleet.devices WHERE md5(device) = ${device:sqlstring})
 ORDER BY received_at DESC
 LIMIT 200

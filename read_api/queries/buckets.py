@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import count, islice
 from operator import itemgetter
 
-from psycopg import errors, sql
+from psycopg import sql
 
 from core import DroplessError
 from core.postgres import load_queries
@@ -25,16 +25,16 @@ EDGES_MAX = 2000  # In one query.
 assert WIDTH_MAX < WINDOW_MAX
 
 _DAY = timedelta(days=1)
+_SERIES_DAYS = 2000 * _DAY  # What one query reads. All but the last few days come from rollups.
+_REACH_MAX = 8 * WINDOW_MAX
 _ORIGIN = datetime(2001, 1, 1)  # A Monday, so that weeks begin on one.
 _QUERY = load_queries(__package__, "readings.sql")["buckets"]
-_SUMMARIES = {
-    "float": ", min({0}), sum({0}) / nullif(count({0}), 0), max({0})",
-    "integer": ", min({0}), avg({0})::float8, max({0})",
-    "numeric": ", min({0}), avg({0}), max({0})",
-    "boolean": ", bool_and({0}), avg({0}::integer)::float8, bool_or({0})",
+_SUMMARIES = {  # fleet.summarize gives a column's count, min, max and mean, all as numeric.
+    "float": ", {0}[2]::float8, {0}[4]::float8, {0}[3]::float8",
+    "integer": ", {0}[2]::bigint, {0}[4]::float8, {0}[3]::bigint",
+    "numeric": ", {0}[2], {0}[4], {0}[3]",
+    "boolean": ", {0}[2] = 1, {0}[4]::float8, {0}[3] = 1",
 }
-# Slow, but no sum overflows. Some sensors report a fault as the largest float.
-_HUGE_SUMMARIES = _SUMMARIES | {"float": ", min({0}), avg({0}::text::numeric)::float8, max({0})"}
 
 
 def parse_width(text: str) -> timedelta:
@@ -89,20 +89,19 @@ def _table_buckets(reader: Reader, table: Table, span: Span, width: timedelta, z
             f"the range has more than {BUCKETS_MAX:,} buckets", hint="widen them, or shorten the range"
         )
     series = id_array(table.series_ids)
-    # One query reads about a month of one series, or a day of many.
-    reach = max(_DAY, WINDOW_MAX / len(table.series_ids))
+    columns = [column for column in table.columns if column.type in _SUMMARIES]
+    parts = [
+        sql.SQL(_SUMMARIES[column.type]).format(sql.SQL("summaries[{}]").format(place))
+        for place, column in enumerate(columns, start=1)
+    ]
+    query = table.statement(_QUERY, summaries=sql.Composed(parts))
+    asked = {"table": table.name, "columns": [column.name for column in columns], "series": series}
+    reach = min(max(_DAY, _SERIES_DAYS / len(table.series_ids)), _REACH_MAX)
     per_query = max(1, min(EDGES_MAX, BATCH_ROWS_MAX // len(table.series_ids), reach // width))
     while left.start < left.end:
         edges = list(islice(edges_from(left.start, width, zone), per_query + 1))
-        values = {"series": series, "edges": edges, "start": left.start, "end": min(edges[-1], left.end)}
-        try:
-            rows = reader.rows(_query(table, _SUMMARIES), values)
-        except errors.NumericValueOutOfRange:
-            rows = reader.rows(_query(table, _HUGE_SUMMARIES), values)
+        rows = reader.rows(
+            query, asked | {"edges": edges, "start": left.start, "end": min(edges[-1], left.end)}
+        )
         yield from ((edges[row[0] - 1], *row[1:]) for row in rows)
         left = Span(edges[-1], left.end)
-
-
-def _query(table: Table, summaries: dict[str, str]) -> sql.Composed:
-    parts = [sql.SQL(summaries.get(c.type, "")).format(sql.Identifier(c.name)) for c in table.columns]
-    return table.statement(_QUERY, summaries=sql.Composed(parts))

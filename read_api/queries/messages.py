@@ -7,8 +7,8 @@ from psycopg import sql
 
 from core.postgres import load_queries
 from read_api.database import NotFoundError, Reader, Row
-from read_api.queries.walking import Position, Source, walk, windows_back
-from read_api.times import LATEST, Span
+from read_api.queries.walking import Position, Source, walk
+from read_api.times import EARLIEST, LATEST, TICK, Span
 
 PREVIEW_BYTES = 2048  # Of each payload in a list. A message asked for by its id is whole.
 MESSAGE_KEY = ("received_at", "id")
@@ -27,22 +27,24 @@ class DeadLetterFilter:
 def messages(
     reader: Reader, device: str, span: Span, *, batch: int, after: Position | None, newest_first: bool
 ) -> Iterator[Row]:
-    query = sql.SQL(_SQL["messages"]).format(condition=sql.SQL("device = %(device)s"))
+    query = sql.SQL(_SQL["messages"]).format(
+        source=sql.SQL("ingest.messages"), condition=sql.SQL("device = %(device)s")
+    )
     source = Source("ingest.messages", query, MESSAGE_KEY, values={"device": device, "bytes": PREVIEW_BYTES})
     return walk(reader, source, span, batch=batch, after=after, newest_first=newest_first)
 
 
 def message(reader: Reader, message_id: int) -> tuple[Row, list[Row]]:
     """The message, and its dead letters."""
-    query = sql.SQL(_SQL["messages"]).format(condition=sql.SQL("id = %(id)s"))
-    for window in windows_back(reader, "ingest.messages", LATEST):
-        values = {"id": message_id, "bytes": None, "start": window.start, "end": window.end}
-        if found := reader.rows(query, values):
-            letters = sql.SQL(_SQL["dead_letters"]).format(
-                condition=sql.SQL("message_id = %(id)s ORDER BY line, field")
-            )
-            return found[0], reader.rows(letters, values)
-    raise NotFoundError(f"there is no message {message_id}", hint="take the message_id of a reading")
+    query = sql.SQL(_SQL["messages"]).format(source=sql.SQL("ingest.message(%(id)s)"), condition=True)
+    found = reader.rows(query, {"id": message_id, "bytes": None, "start": EARLIEST, "end": LATEST})
+    if not found:
+        raise NotFoundError(f"there is no message {message_id}", hint="take the message_id of a reading")
+    letters = sql.SQL(_SQL["dead_letters"]).format(
+        condition=sql.SQL("message_id = %(id)s ORDER BY line, field")
+    )
+    received_at = found[0][0]
+    return found[0], reader.rows(letters, {"id": message_id, "start": received_at, "end": received_at + TICK})
 
 
 def dead_letters(

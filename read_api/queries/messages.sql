@@ -2,7 +2,7 @@
 SELECT received_at, id, device, topic, fate, typed_rows, kafka_topic, kafka_partition, kafka_offset,
        octet_length(payload) AS bytes,
        coalesce(substring(payload FOR %(bytes)s::integer), payload) AS payload
-FROM ingest.messages
+FROM {source}
 WHERE received_at >= %(start)s AND received_at < %(end)s AND {condition}
 
 -- name: dead_letters

@@ -18,8 +18,6 @@ LATERAL (
 ) AS newest
 
 -- name: buckets
-SELECT width_bucket(time, %(edges)s::timestamptz[]), series_id, count(*) {summaries}
-FROM {view}
-WHERE {of_series} AND time >= %(start)s AND time < %(end)s
-GROUP BY 1, 2
+SELECT bucket, series_id, readings {summaries}
+FROM fleet.summarize(%(table)s, %(columns)s::text[], %(series)s::integer[], %(edges)s::timestamptz[], %(start)s, %(end)s)
 ORDER BY 1, 2

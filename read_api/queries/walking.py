@@ -7,7 +7,7 @@ to sort, reads it, and sizes the next window from what it found.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from psycopg import sql
@@ -61,12 +61,12 @@ def stored_part(reader: Reader, view: str, span: Span) -> Span:
 
 def windows_back(reader: Reader, view: str, end: datetime) -> Iterator[Span]:
     """All the view's time before `end`, newest first, for finding something that is probably recent."""
-    width = timedelta(days=1)
+    width = timedelta(minutes=5)
     left = stored_part(reader, view, Span(end=end))
     while left.start < left.end:
-        window = left.within(Span(left.end - width))
+        window = left.within(Span(min(left.end, datetime.now(UTC)) - width))
         yield window
-        left, width = Span(left.start, window.start), min(width * 4, WINDOW_MAX)
+        left, width = Span(left.start, window.start), min(width * 8, WINDOW_MAX)
 
 
 def walk(

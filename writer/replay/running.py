@@ -15,6 +15,8 @@ from core.kafka import Admin, KafkaUnavailable, RecordReader
 from core.postgres import Connection, connect
 from core.settings import Settings
 from writer.deriving import BATCH_BYTES_MAX, derive_batches, tune_interpreter
+from writer.history.catalog import rows_held_still
+from writer.history.expired import any_raw_expired
 from writer.replay.planning import Source, Stretch, plan
 from writer.replay.selection import SQL, Selection
 from writer.replay.sources import CHUNK_MESSAGES, Chunk, kafka_chunk, raw_chunk
@@ -58,6 +60,8 @@ class Replay:
                 )
         self.place = {"version": rules.versions[0], "request": repr((self.selection, self._source))}
         stretches = self._plan(connection)
+        if any_raw_expired(connection, self.settings.history, self.selection.since):
+            self.summary.notes.append("some messages have expired, and their typed rows stay as they are")
         reached: dict[int, int] = dict(
             () if self.dry_run else connection.execute(SQL["begin"], self.place).fetchall()
         )
@@ -145,7 +149,7 @@ class _Worker:
         require_room(self._replay.settings)
         for tries_left in reversed(range(_TRIES)):
             try:
-                with self._alone_on(stretch.log_id):
+                with self._alone_on(stretch.log_id), rows_held_still(self._connection):
                     chunk = read()
                     self._replace(chunk, source)
                 break
@@ -171,7 +175,9 @@ class _Worker:
             for message_id, record, device in chunk.arrivals
             if selection.may_take(record.topic, stored.get(message_id), rules)
         ]
-        write = partial(replace_derived, self._store, rules, stored, dry_run=replay.dry_run)
+        write = partial(
+            replace_derived, self._store, rules, stored, replay.settings.history, dry_run=replay.dry_run
+        )
         for batch in derive_batches(rules.deriver, arrivals):
             if entries := [entry for entry in batch if selection.takes(entry, stored.get(entry.id), rules)]:
                 for changes in around_refusals(write, entries):

@@ -48,6 +48,19 @@ class Selection:
             parts.append(has_dead_letter.format(sql.SQL("x.reason = %(reason)s" if self.reason else "true")))
         return sql.SQL(" AND ").join(parts)
 
+    def block_condition(self) -> sql.Composable:
+        """True of every packed block that may hold such a message."""
+        parts: list[sql.Composable] = [sql.SQL("true")]
+        if self.since:
+            parts.append(sql.SQL("ends_at >= {}").format(self.since))
+        if self.until:
+            parts.append(sql.SQL("starts_at < {}").format(self.until))
+        if self.device:
+            parts.append(sql.SQL("device_id = (SELECT id FROM store.devices WHERE name = %(device)s)"))
+        if self.needs_raw_rows:
+            parts.append(sql.SQL("any_fates & 12 <> 0"))
+        return sql.SQL(" AND ").join(parts)
+
     def may_take(self, topic: str, stored: StoredMessage | None, rules: Rules) -> bool:
         """Spares deriving the messages that are clearly another mapping's."""
         return self._derived_before(stored, rules) or any(

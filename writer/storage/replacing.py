@@ -5,13 +5,20 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from psycopg import sql
+from psycopg import errors
 
 from core.postgres import Connection, load_queries
+from core.settings.history import History
+from edge_sensor.protocol import PAYLOAD_BYTES_MAX
 from writer.entry import REUSED_STREAM, TOO_LARGE, Entry
+from writer.history.catalog import RAW, typed
+from writer.history.expired import Expired
+from writer.history.unpacking import StillPacked, require_rows, unpack
 from writer.mapping.outcome import DEAD_LETTER, Problem
+from writer.storage.derived import MESSAGE_ID, rewrite_rows, select_rows
 from writer.storage.ids import claim_ids
 from writer.storage.names import Names
+from writer.storage.partitions import Partitions
 from writer.storage.rows import (
     DEAD_LETTER_COLUMNS,
     SEVERAL_TABLES,
@@ -28,12 +35,11 @@ from writer.storage.store import Store
 from writer.storage.streams import claim_numbers
 from writer.storage.tables import Table
 from writer.storage.tally import record_heard, record_unread_fields
-from writer.storage.values import EPOCH_2000_US, as_datetime, copy_rows, integer_time_cursor, integers
+from writer.storage.values import EPOCH_2000_US, as_datetime, integers
 
 SQL = load_queries(__package__, "replacing.sql")
 
 EXAMPLES_MAX = 3
-_MESSAGE_ID = 1  # Its place in a typed row, and in a dead letter.
 
 
 class StoredMessage(NamedTuple):
@@ -68,6 +74,31 @@ def replace_derived(
     store: Store,
     rules: Rules,
     stored: Mapping[int, StoredMessage],
+    history: History,
+    entries: Sequence[Entry],
+    *,
+    dry_run: bool,
+) -> Changes:
+    """Call it within the `rows_held_still` in which `stored` was read."""
+    expired = Expired(store.connection, history, entries)
+    has_room = False  # Partitions are made only if needed: a packed day has none, and may not change.
+    while True:
+        try:
+            return _replace(store, rules, stored, expired, entries, dry_run=dry_run)
+        except StillPacked as packed:
+            unpack(store.connection, packed)
+        except errors.CheckViolation:
+            if has_room:
+                raise
+            make_room(Partitions(store.connection), entries, rules.tables)
+            has_room = True
+
+
+def _replace(
+    store: Store,
+    rules: Rules,
+    stored: Mapping[int, StoredMessage],
+    expired: Expired,
     entries: Sequence[Entry],
     *,
     dry_run: bool,
@@ -77,7 +108,6 @@ def replace_derived(
     changes = Changes(messages=len(entries))
     if not dry_run:
         entries = names.number(entries, tables)
-        make_room(store.partitions, entries, tables)
     with connection.transaction(force_rollback=dry_run):
         rules.hold(connection)
         if dry_run:
@@ -86,7 +116,7 @@ def replace_derived(
         lacking = [e for e in entries if e.id not in stored or (e.outbox and not stored[e.id].stream_id)]
         lacking_ids = {entry.id for entry in lacking}
         lettered = [e.id for e in entries if e.id in lacking_ids or stored[e.id].fates & DEAD_LETTER]
-        old_letters = _select(connection, "dead_letters", DEAD_LETTER_COLUMNS, lettered)
+        old_letters = select_rows(connection, "dead_letters", DEAD_LETTER_COLUMNS, lettered)
         entries = [
             *_as_first_judged(
                 [entry for entry in entries if entry.id not in lacking_ids], stored, old_letters
@@ -98,14 +128,21 @@ def replace_derived(
         derived_in = {stored[entry.id].table_id for entry in entries if entry.id not in lacking_ids}
         for table in tables.values():
             if lacking or table.name in new_rows or derived_in & {table.id, SEVERAL_TABLES}:
-                _replace_rows(
-                    connection, table, [entry.id for entry in entries], new_rows[table.name], changes, dry_run
+                old = select_rows(
+                    connection,
+                    table.relation,
+                    table.copy_columns,
+                    [entry.id for entry in entries],
+                    packed=True,
                 )
-        gone, come = _differences(old_letters, new_letters := dead_letters(entries, names))
+                new = expired.kept_rows(new_rows[table.name])
+                _replace_rows(connection, table, expired.kept_rows(old), new, changes, dry_run)
+        new_letters = expired.kept_letters(dead_letters(entries, names))
+        gone, come = _differences(expired.kept_letters(old_letters), new_letters)
         changes.dead_letters_removed, changes.dead_letters_added = gone.total(), come.total()
         changes.messages_restored = len(lacking_ids - stored.keys())
         if not dry_run:
-            _rewrite(connection, "dead_letters", DEAD_LETTER_COLUMNS, gone | come, new_letters)
+            rewrite_rows(connection, "dead_letters", DEAD_LETTER_COLUMNS, gone | come, new_letters)
             _restate_raw_rows(connection, entries, stored, lacking_ids, names, tables)
             record_unread_fields(connection, entries, tables)
     return changes
@@ -118,35 +155,41 @@ def _as_first_judged(
     kept: dict[tuple[int, str], list[Problem]] = defaultdict(list)
     for _, message_id, _, line, reason, _, _, detail in letters:
         kept[message_id, reason].append(Problem(line, reason, detail))
-    judged = []
+    judged, lettered = [], {message_id for message_id, _ in kept}
     for entry in entries:
         if repeated := stored[entry.id].repeated_lines:
             entry = entry.without_lines(set(repeated), kept[entry.id, REUSED_STREAM])
         elif kept and (entry.id, TOO_LARGE) in kept:
             entry = entry.refused(TOO_LARGE, kept[entry.id, TOO_LARGE][0].detail)
+        elif _may_be_cut(entry, stored[entry.id]) and entry.id not in lettered:  # Its dead letter expired.
+            entry = entry.refused(TOO_LARGE, "only the payload's start is kept")
         judged.append(entry)
     return judged
+
+
+def _may_be_cut(entry: Entry, stored: StoredMessage) -> bool:
+    return len(entry.record.payload) == PAYLOAD_BYTES_MAX and stored[1:3] == (DEAD_LETTER, 0)
 
 
 def _replace_rows(
     connection: Connection,
     table: Table,
-    message_ids: Sequence[int],
+    old: Sequence[Values],
     rows: Sequence[Values],
     changes: Changes,
     dry_run: bool,
 ) -> None:
-    old = _select(connection, table.relation, table.copy_columns, message_ids)
     gone, come = _differences(old, rows)
     changed = (gone & come).total()
     changes.rows_changed += changed
     changes.rows_removed += gone.total() - changed
     changes.rows_added += come.total() - changed
     if not dry_run:
-        _rewrite(connection, table.relation, table.copy_columns, gone | come, rows)
+        require_rows(connection, typed(table.id), gone | come)
+        rewrite_rows(connection, table.relation, table.copy_columns, gone | come, rows)
         return
     for message_id in sorted(gone | come)[:EXAMPLES_MAX]:
-        before, after = ([row for row in side if row[_MESSAGE_ID] == message_id] for side in (old, rows))
+        before, after = ([row for row in side if row[MESSAGE_ID] == message_id] for side in (old, rows))
         sides = {
             "before": sorted(set(before) - set(after), key=repr),
             "after": sorted(set(after) - set(before), key=repr),
@@ -163,36 +206,13 @@ def _differences(old: Sequence[Values], new: Sequence[Values]) -> tuple[Counter[
     before, after = set(old), set(new)
     gone, come = before - after, after - before
     if len(before) == len(old) and len(after) == len(new):
-        return Counter([row[_MESSAGE_ID] for row in gone]), Counter([row[_MESSAGE_ID] for row in come])
+        return Counter([row[MESSAGE_ID] for row in gone]), Counter([row[MESSAGE_ID] for row in come])
     surplus = Counter(old)
     surplus.subtract(new)
     return (
-        Counter([row[_MESSAGE_ID] for row in surplus.elements()]),
-        Counter([row[_MESSAGE_ID] for row in (-surplus).elements()]),
+        Counter([row[MESSAGE_ID] for row in surplus.elements()]),
+        Counter([row[MESSAGE_ID] for row in (-surplus).elements()]),
     )
-
-
-def _select(
-    connection: Connection, relation: str, columns: Collection[str], message_ids: Sequence[int]
-) -> list[Values]:
-    if not message_ids:
-        return []
-    names = sql.SQL(", ").join(map(sql.Identifier, columns))
-    statement = sql.SQL(SQL["rows"]).format(table=sql.Identifier("store", relation), columns=names)
-    return integer_time_cursor(connection).execute(statement, {"ids": integers(message_ids)}).fetchall()
-
-
-def _rewrite(
-    connection: Connection,
-    relation: str,
-    columns: dict[str, str],
-    message_ids: Collection[int],
-    rows: Sequence[Values],
-) -> None:
-    if message_ids:
-        statement = sql.SQL(SQL["delete_rows"]).format(table=sql.Identifier("store", relation))
-        connection.execute(statement, {"ids": integers(message_ids)})
-        copy_rows(connection, relation, columns, [row for row in rows if row[_MESSAGE_ID] in message_ids])
 
 
 def _restate_raw_rows(
@@ -205,6 +225,7 @@ def _restate_raw_rows(
 ) -> None:
     restated, updates = [entry for entry in entries if entry.id in lacking_ids], []
     if restated:
+        require_rows(connection, RAW, lacking_ids)
         connection.execute(SQL["delete_raw"], [integers(lacking_ids)])
         copy_raw(connection, restated, names, tables)
     for entry in entries:
@@ -214,6 +235,7 @@ def _restate_raw_rows(
             updates.append((entry.id, entry.record.received_at, *now[1:], names.devices[now[0]] or 0))
             restated.append(entry)
     if updates:
+        require_rows(connection, RAW, [update[0] for update in updates])
         connection.execute(SQL["restate"], [integers(column) for column in zip(*updates, strict=True)])
     if restated:
         record_heard(connection, restated, names)

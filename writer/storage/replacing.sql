@@ -1,9 +1,3 @@
--- name: rows
-SELECT {columns} FROM {table} WHERE message_id = ANY (%(ids)s::bigint[]);
-
--- name: delete_rows
-DELETE FROM {table} WHERE message_id = ANY (%(ids)s::bigint[]);
-
 -- name: delete_raw
 DELETE FROM store.messages WHERE id = ANY (%s::bigint[]);
 

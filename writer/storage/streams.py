@@ -45,14 +45,18 @@ def _stored_lines(
     stored: dict[StreamKey, StoredLines] = {}
     for stream_id, first, last, _, _ in known:
         stored.setdefault(keys[stream_id], {}).update(dict.fromkeys(range(first, last + 1)))
-    *columns, began = zip(*known, strict=True)
-    parameters = dict(zip(("id", "first", "last", "longest"), map(integers, columns), strict=True))
-    copies = connection.cursor(binary=True).stream(SQL["first_copies"], parameters | {"since": min(began)})
-    for stream_id, first, repeated, payload in copies:
-        lines, skipped = stored[keys[stream_id]], set(repeated or ())
-        for index, line in enumerate(outbox_lines(payload)):
-            if first + index in lines and index + 1 not in skipped:
-                lines[first + index] = line
+    for query in ("first_copies", "packed_first_copies"):
+        *columns, began = zip(*known, strict=True)
+        parameters = dict(zip(("id", "first", "last", "longest"), map(integers, columns), strict=True))
+        copies = connection.cursor(binary=True).stream(SQL[query], parameters | {"since": min(began)})
+        for stream_id, first, repeated, payload in copies:
+            lines, skipped = stored[keys[stream_id]], set(repeated or ())
+            for index, line in enumerate(outbox_lines(payload)):
+                if first + index in lines and index + 1 not in skipped:
+                    lines[first + index] = line
+        known = [run for run in known if None in map(stored[keys[run[0]]].get, range(run[1], run[2] + 1))]
+        if not known:
+            break
     if trust_ranges:
         return stored
     return {key: {number: line for number, line in lines.items() if line} for key, lines in stored.items()}

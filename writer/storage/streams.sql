@@ -31,6 +31,26 @@ LATERAL (
     OFFSET 0
 ) m;
 
+-- name: packed_first_copies
+-- It looks among the rows again, since a replay may have unpacked a block after they were searched.
+SELECT DISTINCT ON (m.id) m.stream_id, m.first_number, m.repeated_lines, m.payload
+FROM unnest(%(id)s::bigint[], %(first)s::bigint[], %(last)s::bigint[], %(longest)s::integer[])
+     AS known (id, first, last, longest)
+JOIN store.streams s USING (id),
+LATERAL (
+    SELECT *
+    FROM (SELECT id, stream_id, first_number, last_number, repeated_lines, payload FROM store.messages
+          WHERE received_at >= %(since)s
+          UNION ALL
+          SELECT id, stream_id, first_number, last_number, repeated_lines, payload FROM store.unpacked_messages
+          WHERE device_id = s.device_id AND starts_at > %(since)s::timestamptz - interval '384 hours'
+            AND numbers && numrange(known.id * 1e19 + known.first, known.id * 1e19 + known.last + 1)) m
+    WHERE stream_id = known.id
+      AND last_number >= known.first AND last_number < known.last + known.longest AND first_number <= known.last
+      AND coalesce(cardinality(repeated_lines), 0) <= last_number - first_number
+    OFFSET 0
+) m;
+
 -- name: report
 UPDATE store.streams s
 SET reported_last = greatest(s.reported_last, r.last),

@@ -19,7 +19,7 @@ _ROW_START = {
     "line": "int2",
     "device_time": "bool",
 }
-_VIEW_START = {"time": "r.time", "device": "d.name", "sensor": "s.sensor"}
+_VIEW_START = {"time": "r.time", "device": "r.device", "sensor": "r.sensor"}
 _VIEW_END = {
     "time_source": "CASE WHEN r.device_time THEN 'device' ELSE 'arrival' END",
     "message_id": "r.message_id",
@@ -34,11 +34,7 @@ _CREATE_TABLE = sql.SQL("""
     CREATE INDEX ON {table} (series_id, time);
     CREATE INDEX ON {table} (message_id)
 """)
-_CREATE_VIEW = sql.SQL("""
-    CREATE OR REPLACE VIEW {view} AS SELECT {columns} FROM {table} r
-    LEFT JOIN store.series s ON s.id = r.series_id
-    LEFT JOIN store.devices d ON d.id = s.device_id
-""")
+_CREATE_VIEW = sql.SQL("CREATE OR REPLACE VIEW {view} AS SELECT {columns} FROM {rows} r")
 
 
 @dataclass(frozen=True)
@@ -79,7 +75,8 @@ def evolve(connection: Connection, name: str, wanted: Sequence[Column]) -> tuple
         connection.execute(add.format(table, sql.Identifier(f"c{place}"), sql.SQL(_SQL_TYPES[column.type])))
     if is_new or len(after) > len(before):
         renamed = any(old.name != new.name for old, new in zip(before, after, strict=False))
-        _write_view(connection, name, table, after, anew=renamed)
+        connection.execute("CALL store.shape_history(%s)", [table_id])
+        _write_view(connection, name, sql.Identifier("store", f"all_typed_{table_id}"), after, anew=renamed)
     update = "UPDATE store.tables SET columns = %s WHERE id = %s"
     connection.execute(update, [msgspec.json.encode(after).decode(), table_id])
     return table_id, [] if is_new else notes
@@ -106,7 +103,7 @@ def _merged(stored: Sequence[Column], wanted: Sequence[Column]) -> tuple[list[Co
 
 
 def _write_view(
-    connection: Connection, name: str, table: sql.Identifier, columns: Sequence[Column], *, anew: bool
+    connection: Connection, name: str, rows: sql.Identifier, columns: Sequence[Column], *, anew: bool
 ) -> None:
     view = sql.Identifier("readings", name)
     if anew:
@@ -128,4 +125,4 @@ def _write_view(
     selected = [
         sql.SQL("{} AS {}").format(sql.SQL(sources[column]), sql.Identifier(column)) for column in order
     ]
-    connection.execute(_CREATE_VIEW.format(view=view, table=table, columns=sql.SQL(", ").join(selected)))
+    connection.execute(_CREATE_VIEW.format(view=view, rows=rows, columns=sql.SQL(", ").join(selected)))

@@ -1,4 +1,5 @@
--- What users, the audit and the read API see. docs/schema.md describes each.
+-- What users, the audit and the read API see. docs/reference/schema.md describes each.
+-- The views of messages and readings also read packed history, and so come with it, in 0007.
 CREATE SCHEMA ingest;
 CREATE SCHEMA readings;
 CREATE SCHEMA fleet;
@@ -19,44 +20,6 @@ BEGIN
 EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
     RETURN NULL;
 END $$;
-
-CREATE VIEW ingest.messages AS
-SELECT m.id,
-       d.name AS device,
-       m.topic,
-       m.payload,
-       ingest.payload_json(m.payload, starts_with(m.topic, 'outbox/')) AS payload_json,
-       m.received_at,
-       l.kafka_topic,
-       l.kafka_partition,
-       m.id % 1000000000000 AS kafka_offset,
-       -- The fate that most needs attention, where a message's readings differ.
-       CASE WHEN m.fates & 8 <> 0 THEN 'dead_letter'
-            WHEN m.fates & 4 <> 0 THEN 'unmapped'
-            WHEN m.fates & 1 <> 0 THEN 'typed'
-            WHEN m.fates & 16 <> 0 THEN 'repeat'
-            ELSE 'empty' END AS fate,
-       m.typed_rows,
-       m.stream_id,
-       m.first_number,
-       m.last_number,
-       m.repeated_lines
-FROM store.messages m
-LEFT JOIN store.devices d ON d.id = m.device_id
-LEFT JOIN store.logs l ON l.id = m.id / 1000000000000;
-
-CREATE VIEW ingest.unmapped AS
-SELECT m.id AS message_id, d.name AS device, m.topic, m.payload, m.received_at
-FROM store.messages m
-LEFT JOIN store.devices d ON d.id = m.device_id
-WHERE m.fates & 4 <> 0;
-
-CREATE VIEW ingest.dead_letters AS
-SELECT x.message_id, x.line, x.reason, x.field, x.detail, x.mapping, d.name AS device,
-       (SELECT topic FROM store.messages WHERE id = x.message_id AND received_at = x.received_at) AS topic,
-       x.received_at
-FROM store.dead_letters x
-LEFT JOIN store.devices d ON d.id = x.device_id;
 
 CREATE VIEW ingest.streams AS
 SELECT s.id, d.name AS device, s.channel, s.name AS stream, s.stored, s.first_received_at,
@@ -90,14 +53,6 @@ FROM store.tables t
 LEFT JOIN LATERAL (
     SELECT * FROM store.mappings WHERE table_id = t.id ORDER BY version DESC LIMIT 1
 ) m ON true;
-
-CREATE VIEW readings.measurements AS
-SELECT r.time, d.name AS device, s.sensor, s.type, r.c1 AS value, r.c2 AS text,
-       CASE WHEN r.device_time THEN 'device' ELSE 'arrival' END AS time_source,
-       r.message_id, r.line, r.series_id
-FROM store.typed_1 r
-LEFT JOIN store.series s ON s.id = r.series_id
-LEFT JOIN store.devices d ON d.id = s.device_id;
 
 CREATE VIEW fleet.series AS
 SELECT s.id, t.name AS table_name, d.name AS device, s.sensor, s.type

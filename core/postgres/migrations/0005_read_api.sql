@@ -16,7 +16,8 @@ FROM (SELECT 'readings.' || name, 'store.typed_' || id FROM store.tables
       UNION ALL
       VALUES ('ingest.messages', 'store.messages'), ('ingest.unmapped', 'store.messages'),
              ('ingest.dead_letters', 'store.dead_letters')) AS parent (view_name, table_name)
-JOIN pg_class p ON p.relnamespace = 'store'::regnamespace AND p.relname = split_part(parent.table_name, '.', 2)::name
+JOIN pg_class p ON p.relnamespace = 'store'::regnamespace
+     AND p.relname IN (split_part(parent.table_name, '.', 2)::name, 'periods')  -- Those are the packed times.
 JOIN pg_inherits i ON i.inhparent = p.oid
 JOIN pg_class c ON c.oid = i.inhrelid,
 LATERAL pg_get_expr(c.relpartbound, 0) AS bound

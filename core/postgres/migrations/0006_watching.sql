@@ -35,25 +35,31 @@ $$;
 CREATE FUNCTION fleet.field_buckets(field text, since timestamptz, until timestamptz, bucket interval)
 RETURNS TABLE ("time" timestamptz, mean float8, lowest float8, highest float8)
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    readings text := fleet.field_query(field);
 BEGIN
-    IF readings IS NOT NULL THEN
-        RETURN QUERY EXECUTE format(
-            'SELECT date_bin($3, time, ''epoch''), avg(number), min(number), max(number) FROM (%s) r '
-            'WHERE number IS NOT NULL GROUP BY 1', readings) USING since, until, bucket;
-    END IF;
+    RETURN QUERY
+    SELECT r.time, r.mean::float8, r.min::float8, r.max::float8
+    FROM fleet.fields f, fleet.rollup(f.series_id, f.column_name, since, until + interval '1 microsecond', bucket) r
+    WHERE f.series_id = substring(field FROM '^([0-9]{1,10})\.')::bigint AND f.id = field;
 END $$;
 
+-- It looks back in ever wider windows, so that a long range is not unpacked for its last few rows.
 CREATE FUNCTION fleet.field_newest(field text, since timestamptz, until timestamptz, most integer)
 RETURNS TABLE ("time" timestamptz, value text, time_source text, message_id bigint)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     readings text := fleet.field_query(field);
+    width interval := '1 hour';
+    given integer;
 BEGIN
-    IF readings IS NOT NULL THEN
+    WHILE readings IS NOT NULL AND most > 0 AND until >= since LOOP
         RETURN QUERY EXECUTE format(
             'SELECT time, text, time_source, message_id FROM (%s) r '
-            'WHERE text IS NOT NULL ORDER BY time DESC LIMIT $3', readings) USING since, until, most;
-    END IF;
+            'WHERE text IS NOT NULL ORDER BY time DESC LIMIT $3', readings)
+            USING greatest(since, least(until, now()) - width), until, most;
+        GET DIAGNOSTICS given = ROW_COUNT;
+        EXIT WHEN width > interval '100 years';
+        most := most - given;
+        until := least(until, now()) - width - interval '1 microsecond';
+        width := width * 8;
+    END LOOP;
 END $$;
