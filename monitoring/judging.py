@@ -31,6 +31,7 @@ def _problems(signals: Signals, limits: Monitor, known_down: Container[str]) -> 
 
 
 def _warnings(signals: Signals, limits: Monitor) -> Iterator[str]:
+    yield from signals.risks
     if broker := signals.broker:
         if broker.broker_dropped:
             yield (

@@ -8,7 +8,7 @@ from core.settings import Settings
 from monitoring.disk import DiskForecast
 from monitoring.probe import Probe
 from monitoring.progress import NOTHING_STORED, EndOffsets, Partition, Position, behind, read_positions
-from monitoring.remote import ask_bridge
+from monitoring.remote import ask_bridge, ask_risks
 from monitoring.signals import Disk, Flow, Lag, PartitionLag, Signals, read_fleet, read_flow
 from monitoring.sources import Database, Log
 
@@ -33,10 +33,11 @@ class Meter:
         self._ends = Probe(ends_link.end_offsets, ends_link.close)
         self._arrivals = Probe(lambda: arrivals_link.arrival_times(self._unstored), arrivals_link.close)
         self._bridge = Probe(lambda: ask_bridge(settings))
+        self._risks = Probe(lambda: ask_risks(settings))
 
     def measure(self) -> Signals:
         """All but the audit, and not yet judged."""
-        for probe in (self._ends, self._flow, self._fleet, self._bridge):
+        for probe in (self._ends, self._flow, self._fleet, self._bridge, self._risks):
             probe.start()
         deadline = time.monotonic() + ANSWER_SECONDS_MAX
         ends, flow = self._ends.wait(deadline), self._flow.wait(deadline)
@@ -50,6 +51,7 @@ class Meter:
             lag=lag,
             fleet=fleet if flow else None,
             broker=broker,
+            risks=self._risks.wait(deadline) or [],
             disk=Disk(usage.free, usage.total, self._forecast.days_until_full(time.monotonic(), usage.free)),
             unreachable={server: error for server, error in errors.items() if error},
         )

@@ -82,6 +82,7 @@ class Signals(Struct, kw_only=True):
     broker: Broker | None = None
     disk: Disk | None = None
     unreachable: dict[str, str] = {}  # For postgres, kafka and bridge: why it could not be asked.
+    risks: list[str] = []  # Settings of the user's own servers that would break the promise.
     problems: list[str] = []  # Each makes the stack unhealthy.
     warnings: list[str] = []
 

@@ -7,11 +7,13 @@ import psycopg
 from prometheus_client import CollectorRegistry
 
 from core.kafka import Admin, KafkaUnavailable
-from core.postgres import Connection, connect, migrate
+from core.kafka.clients import KafkaRefused
+from core.postgres import connect, migrate
 from core.settings import Settings
 from writer.deriving import tune_interpreter
 from writer.housekeeping import Housekeeping
 from writer.metrics import Metrics
+from writer.risks import Risks
 from writer.session import Session
 from writer.storage.logs import Fenced
 from writer.storage.store import DiskLow, require_room
@@ -27,51 +29,42 @@ class Writer:
         self._metrics = Metrics(registry)
         self._session: Session | None = None
         self._problem = "starting"
-        self._risks: list[str] | None = None
+        self._risks = Risks(settings)
+        self._has_begun = False
 
     def health(self) -> dict[str, object]:
         ok = self._session is not None and self._session.joined
-        return {"ok": ok, "problem": None if ok else self._problem, "risks": self._risks or []}
+        return {"ok": ok, "problem": None if ok else self._problem, "risks": self._risks.found}
 
     def run(self, stop: threading.Event) -> None:
         tune_interpreter()
         housekeeping = Housekeeping(self._settings)
-        threading.Thread(target=housekeeping.run, args=[stop], daemon=True).start()
+        for beside in (housekeeping, self._risks):
+            threading.Thread(target=beside.run, args=[stop], daemon=True).start()
         while not stop.is_set():
             try:
                 require_room(self._settings)
                 with connect(self._settings) as connection, Admin(self._settings.kafka) as admin:
                     migrate(connection, self._settings)
                     admin.ensure_topics()
-                    self._name_risks(connection, admin)
+                    if not self._has_begun:
+                        self._check_servers(admin)
                     housekeeping.topic_ids.clear()
                     self._session = Session(self._settings, self._index, connection, admin, self._metrics)
                     self._session.run(stop, housekeeping.topic_ids)
             except (KafkaUnavailable, DiskLow, Fenced, psycopg.Error) as error:
-                problem = f"{'PostgreSQL: ' if isinstance(error, psycopg.Error) else ''}{error}".splitlines()[
-                    0
-                ]
+                if isinstance(error, KafkaRefused) and not self._has_begun:
+                    raise  # So that `up` says it at once.
+                source = "PostgreSQL: " if isinstance(error, psycopg.Error) else ""
+                problem = f"{source}{error}".splitlines()[0]
                 if problem != self._problem or self._session:
                     log.warning("%s; trying again from the stored offsets", problem)
                 self._session, self._problem = None, problem
                 self._metrics.show_lag({})
                 stop.wait(_RETRY_SECONDS)
 
-    def _name_risks(self, connection: Connection, admin: Admin) -> None:
-        """Settings of the user's own servers that would break the promise."""
-        if self._risks is not None:
-            return
-        unsafe = (
-            "SELECT name FROM pg_settings WHERE name IN ('fsync', 'full_page_writes') AND setting = 'off'"
-        )
-        self._risks = [
-            f"PostgreSQL: a power cut can corrupt the database; set {name} = on"
-            for (name,) in connection.execute(unsafe)
-        ]
+    def _check_servers(self, admin: Admin) -> None:
         if self._settings.kafka.servers and self._settings.kafka.profile == "kafka":
-            try:
-                self._risks += admin.risks()
-            except KafkaUnavailable as error:
-                log.info("cannot check the topics' settings: %s", error)
-        for risk in self._risks:
-            log.warning("%s", risk)
+            admin.require_access()
+        self._risks.look()
+        self._has_begun = True

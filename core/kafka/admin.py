@@ -1,16 +1,21 @@
 """Topics, their offsets, and deleting records."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.admin import ConfigResource, OffsetSpec
-from kafka.errors import KafkaError, TopicAlreadyExistsError
+from kafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAlreadyExistsError
 
-from core import DroplessError
-from core.contract import KAFKA_RECORD_BYTES_MAX
-from core.kafka.clients import KafkaUnavailable, Partition, kafka_python_settings
+from core.kafka.clients import (
+    KafkaRefused,
+    KafkaUnavailable,
+    Partition,
+    connection_failure,
+    kafka_python_settings,
+)
+from core.kafka.risks import topic_risks
 from core.settings.pipeline import Kafka
 
 _TOPIC_SETTINGS = {
@@ -79,20 +84,44 @@ class Admin:
         with self._connected() as client:
             client.delete_records({TopicPartition(*key): offset for key, offset in offsets.items()})
 
-    def risks(self) -> list[str]:
-        """The topics' settings that can lose a confirmed record, each with its fix."""
+    def require_access(self) -> None:
+        """That this login may read the topics in the writers' group."""
+        kafka = self._kafka
         with self._connected() as client:
-            topics = self._describe(client)
-            resources = [ConfigResource("topic", topic["name"]) for topic in topics]
-            configs = client.describe_configs(resources, config_filter="all")["topic"]
-        return [
-            f"Kafka topic {topic['name']}: {risk}"
-            for topic in topics
-            for risk in _risks(
-                {key: entry["value"] for key, entry in configs[topic["name"]].items()},
-                replicas=len(topic["partitions"][0]["replica_nodes"]),
-            )
-        ]
+            for topic in self._describe(client):
+                if not _may(topic, "READ"):
+                    raise self._denied(f"read the topic {topic['name']}")
+            try:
+                client.list_group_offsets(kafka.group)
+            except GroupAuthorizationFailedError:
+                raise self._denied(f"read as the group {kafka.group}") from None
+
+    def risks(self) -> list[str]:
+        """The topics' settings that can lose a confirmed record or hold one up, each with its fix."""
+        with self._connected() as client:
+            return [
+                f"Kafka topic {topic['name']}: {risk}"
+                for topic in self._describe(client)
+                for risk in self._risks_of(client, topic)
+            ]
+
+    def _risks_of(self, client: Any, topic: Mapping[str, Any]) -> Iterator[str]:
+        if not _may(topic, "WRITE"):
+            yield f"this login cannot write to it; allow {self._kafka.username} to Write"
+        if not _may(topic, "DESCRIBE_CONFIGS"):
+            yield f"its settings cannot be checked; allow {self._kafka.username} to DescribeConfigs"
+            return
+        found = client.describe_configs([ConfigResource("topic", topic["name"])], config_filter="all")
+        yield from topic_risks(
+            {key: entry["value"] for key, entry in found["topic"][topic["name"]].items()},
+            replicas=min(len(partition["replica_nodes"]) for partition in topic["partitions"]),
+            retention_hours=self._kafka.retention_hours,
+        )
+
+    def _denied(self, deed: str) -> KafkaRefused:
+        return KafkaRefused(
+            self._kafka, f"{self._kafka.username} may not {deed}", hint="allow that in Kafka's ACLs"
+        )
 
     def _describe(self, client: Any) -> list[dict[str, Any]]:
         return [
@@ -100,6 +129,9 @@ class Admin:
         ]
 
     def _create(self, client: Any, name: str, partitions: int) -> None:
+        hint = f"create it with {partitions} partitions and let this login see it, or name another in [kafka]"
+        if self._kafka.profile == "event-hubs":  # Its retention and partitions are set through Azure.
+            raise KafkaRefused(self._kafka, f"it has no event hub {name}", hint=hint)
         replicas = min(3, len(client.describe_cluster()["brokers"]))
         durability = {"min.insync.replicas": "2"} if replicas > 1 else {"flush.messages": "1"}
         options = {
@@ -114,9 +146,8 @@ class Admin:
         except KafkaError as error:
             if error.retriable:
                 raise
-            raise DroplessError(
-                f"Kafka has no topic {name}, and would not make it ({error})",
-                hint=f"create it with {partitions} partitions, or name another in the [kafka] settings",
+            raise KafkaRefused(
+                self._kafka, f"it has no topic {name}, and would not make it ({error.message})", hint=hint
             ) from None
 
     @contextmanager
@@ -130,6 +161,8 @@ class Admin:
                 )
             yield self._client
         except (KafkaError, OSError) as error:
+            if self._client is None and self._kafka.servers:
+                raise connection_failure(self._kafka) from None
             self.close()
             raise KafkaUnavailable(self._kafka, error) from None
 
@@ -139,20 +172,6 @@ def _topic_id(topic: Mapping[str, Any]) -> str | None:
     return text if text.strip("0-") else None
 
 
-def _risks(config: Mapping[str, str], *, replicas: int) -> Iterable[str]:
-    if "compact" in config.get("cleanup.policy", ""):
-        yield "compaction keeps only each device's last message; set cleanup.policy=delete"
-    if config.get("retention.ms", "-1") != "-1" or config.get("retention.bytes", "-1") != "-1":
-        yield (
-            "its retention deletes records that a stopped writer has not stored; "
-            "keep retention.ms and retention.bytes above your longest outage"
-        )
-    if config.get("unclean.leader.election.enable") == "true":
-        yield "a replica that is behind can become leader; set unclean.leader.election.enable=false"
-    if config.get("min.insync.replicas") == "1" and (replicas > 1 or config.get("flush.messages") != "1"):
-        yield (
-            "a record is confirmed while only one machine's memory holds it; "
-            + ("set min.insync.replicas=2" if replicas > 1 else "set flush.messages=1, or use three replicas")
-        )
-    if int(config.get("max.message.bytes", KAFKA_RECORD_BYTES_MAX)) < KAFKA_RECORD_BYTES_MAX:
-        yield f"large messages would be refused for ever; set max.message.bytes={KAFKA_RECORD_BYTES_MAX}"
+def _may(topic: Mapping[str, Any], operation: str) -> bool:
+    """A server that does not say is given the benefit of the doubt."""
+    return operation in (topic.get("authorized_operations") or [operation])

@@ -22,13 +22,22 @@ _LINK_DEFAULTS = {
     "keepalives_interval": 2,
     "client_encoding": "UTF8",
 }
+# Whatever the server's own defaults: the locking needs this isolation, and a commit must mean the disk.
+_SESSION = """
+    SET timezone = 'UTC'; SET datestyle = 'ISO'; SET intervalstyle = 'postgres'; SET jit = off;
+    SET default_transaction_isolation = 'read committed';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+"""
 
 
 def conninfo(settings: Settings, role: Role = "owner") -> str:
     postgres = settings.postgres
     if postgres.url:
         url = {"reader": postgres.reader_url, "api": postgres.api_url}.get(role) or postgres.url
-        return make_conninfo("", **(_LINK_DEFAULTS | conninfo_to_dict(url)))  # type: ignore[arg-type]
+        given = conninfo_to_dict(url)
+        # Of several hosts, libpq would take the first that answers, even a standby.
+        choice = {"target_session_attrs": "primary"} if "," in str(given.get("host")) else {}
+        return make_conninfo("", **(_LINK_DEFAULTS | choice | given))  # type: ignore[arg-type]
     passwords = {"owner": postgres.password, "reader": postgres.reader_password, "api": postgres.api_password}
     return make_conninfo(
         "",
@@ -44,7 +53,7 @@ def conninfo(settings: Settings, role: Role = "owner") -> str:
 def connect(settings: Settings, role: Role = "owner") -> Connection:
     """An autocommit connection in UTC: group statements with `connection.transaction()`."""
     connection = psycopg.connect(conninfo(settings, role), autocommit=True)
-    connection.execute("SET timezone = 'UTC'; SET jit = off")
+    connection.execute(_SESSION)
     return connection
 
 

@@ -2,13 +2,14 @@
 
 from importlib.resources import files
 
-from psycopg import sql
+from psycopg import errors, sql
 from psycopg.conninfo import conninfo_to_dict
 
 from core import DroplessError
 from core.postgres.connections import Connection, Role, conninfo
 from core.settings import Settings
 
+_VERSION_MIN = 15
 _VIEW_SCHEMAS = "ingest, readings, fleet"
 _READ_VIEWS = f"""
     GRANT USAGE ON SCHEMA {_VIEW_SCHEMAS} TO {{role}};
@@ -21,6 +22,27 @@ _GRANTS: dict[Role, str] = {"reader": _READ_VIEWS, "api": _READ_VIEWS + _READ_AP
 
 def migrate(connection: Connection, settings: Settings) -> None:
     """Bring the database up to this release. Any number of processes may call it at once."""
+    _require_suitable(connection)
+    try:
+        _migrate(connection, settings)
+    except (errors.InsufficientPrivilege, errors.DuplicateSchema) as error:
+        raise DroplessError(
+            f"PostgreSQL: {error.diag.message_primary}",
+            hint=f"give dropless a database of its own: CREATE DATABASE ... OWNER {connection.info.user}",
+        ) from None
+
+
+def _require_suitable(connection: Connection) -> None:
+    if (version := connection.info.server_version // 10_000) < _VERSION_MIN:
+        raise DroplessError(f"PostgreSQL {version} is too old", hint=f"use {_VERSION_MIN} or later")
+    if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+        raise DroplessError(
+            f"the database's encoding is {encoding}, which cannot hold every device's text",
+            hint="make one with: CREATE DATABASE ... ENCODING 'UTF8' TEMPLATE template0",
+        )
+
+
+def _migrate(connection: Connection, settings: Settings) -> None:
     known = {
         int(file.name.partition("_")[0]): file
         for file in (files(__package__) / "migrations").iterdir()

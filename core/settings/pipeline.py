@@ -1,10 +1,15 @@
 """The sections for the way from the bridge to the database."""
 
-from typing import Literal
+import re
+from pathlib import Path
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from core.settings.section import Port, Section
+
+_SERVER = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}")
+_EVENT_HUBS_LOGIN = {"username": "$ConnectionString"}
 
 
 class Kafka(Section):
@@ -16,11 +21,12 @@ class Kafka(Section):
     """The managed Kafka's port on loopback."""
     controller_port: Port = 9093
     security: Literal["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"] = "sasl_plaintext"
+    """With `servers`, the default is sasl_ssl with a password, ssl with `ca_file` alone, else plaintext."""
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
     username: str = "dropless"
     password: str = ""
     ca_file: str | None = None
-    """The CA that signed your own Kafka's certificates, if the system does not trust it."""
+    """The CA that signed your own Kafka's certificates, if the system does not trust it. An absolute path."""
     profile: Literal["kafka", "event-hubs"] = "kafka"
     """event-hubs keeps to the limits of Azure Event Hubs' Kafka endpoint."""
     telemetry_topic: str = "telemetry"
@@ -33,6 +39,43 @@ class Kafka(Section):
     """Records are deleted once they are both this old and stored."""
     free_megabytes_min: int = Field(default=512, ge=0)
     """With less free on the managed Kafka's disk, it is sent nothing, and devices hold their readings."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_for_own_servers(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A password never crosses a network in the clear unless the user says so."""
+        if not given.get("servers"):
+            return given
+        security = "sasl_ssl" if given.get("password") else "ssl" if given.get("ca_file") else "plaintext"
+        login = _EVENT_HUBS_LOGIN if given.get("profile") == "event-hubs" else {}
+        return {"security": security} | login | given
+
+    @field_validator("security", mode="before")
+    @classmethod
+    def _lower_case(cls, security: object) -> str:
+        return str(security).lower()  # Kafka's own files write it in capitals.
+
+    @field_validator("sasl_mechanism", mode="before")
+    @classmethod
+    def _upper_case(cls, mechanism: object) -> str:
+        return str(mechanism).upper()
+
+    @field_validator("servers")
+    @classmethod
+    def _addresses(cls, servers: str | None) -> str | None:
+        if not servers:
+            return None
+        addresses = [server.strip() for server in servers.split(",")]
+        if not all(map(_SERVER.fullmatch, addresses)):
+            raise ValueError("write it as host:port,host:port, with the login in username and password")
+        return ",".join(addresses)
+
+    @field_validator("ca_file")
+    @classmethod
+    def _absolute(cls, path: str | None) -> str | None:
+        if path and not Path(path).is_absolute():
+            raise ValueError("give its whole path, from /")
+        return path
 
     @property
     def bootstrap(self) -> str:
@@ -60,6 +103,28 @@ class Postgres(Section):
     password: str = ""
     reader_password: str = ""
     api_password: str = ""
+
+    @field_validator("url", "reader_url", "api_url")
+    @classmethod
+    def _is_libpq_url(cls, url: str | None) -> str | None:
+        if url and not _reads_as_meant(url):
+            raise ValueError(
+                "write it as postgresql://user:password@host/database, "
+                "with any @ / % or space in the password as %40 %2F %25 %20"
+            )
+        return url
+
+
+def _reads_as_meant(url: str) -> bool:
+    """libpq's own errors quote the URL. It also takes part of a password with @ or / for an address."""
+    import psycopg.conninfo  # Slow to load, and most stacks have no URL.
+
+    try:
+        parts = {key: str(value) for key, value in psycopg.conninfo.conninfo_to_dict(url).items()}
+    except psycopg.Error:
+        return False
+    address = parts.get("host", "") + parts.get("dbname", "")
+    return "@" not in address and re.fullmatch(r"[\d,]*", parts.get("port", "")) is not None
 
 
 class Bridge(Section):

@@ -73,13 +73,14 @@ def _data_sources(settings: Settings) -> list[dict[str, Any]]:
     reader = {
         key: _literal(str(value)) for key, value in conninfo_to_dict(conninfo(settings, "reader")).items()
     }
-    host = reader.get("host", "localhost")
+    # Grafana takes one address, so of several hosts it gets the first.
+    host, port = reader.get("host", "localhost").split(",")[0], reader.get("port", "").split(",")[0] or 5432
     is_local = not settings.postgres.url or host in ("localhost", "127.0.0.1", "::1") or host.startswith("/")
     tls = reader["sslmode"] if reader.get("sslmode") in _TLS_MODES else "disable" if is_local else "require"
     database = POSTGRES | {
         "name": "dropless readings",
         "access": "proxy",
-        "url": f"{f'[{host}]' if ':' in host else host}:{reader.get('port', 5432)}",
+        "url": f"{f'[{host}]' if ':' in host else host}:{port}",
         "user": reader.get("user", ""),
         "secureJsonData": {"password": reader.get("password", "")},
         "jsonData": {
