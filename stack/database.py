@@ -19,6 +19,9 @@ def prepare_database(settings: Settings) -> None:
             prepare_roles(admin, settings)
     with connect(settings) as connection:
         migrate(connection, settings)
+    if settings.postgres.url:  # So that `up` names a wrong reader_url or api_url at once.
+        for role in ("reader", "api"):
+            connect(settings, role).close()
 
 
 def connect_as_admin(settings: Settings) -> Connection:

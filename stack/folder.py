@@ -7,9 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import psycopg
 import tomli_w
-from psycopg.conninfo import conninfo_to_dict
 from pydantic import ValidationError
 
 from core import DroplessError
@@ -35,14 +33,15 @@ def init_folder(
 ) -> Settings:
     """`overrides` has keys such as "writer.processes". A folder that is already a stack is never changed."""
     values = dict(overrides or {})
-    if values.get("kafka.servers") and not values.get("kafka.password"):
-        values.setdefault("kafka.security", "plaintext")
     wanted = _validated(folder, values)
     values = {key: _value(wanted, key) for key in values}
     _check_servers(wanted, values)
     if is_stack(folder):
         return _existing(folder, wanted, list(values))
 
+    if wanted.postgres.url and not wanted.mqtt.url:
+        # Other brokers may share this registry. Under one name, either would vouch for a revocation on both.
+        values.setdefault("broker.name", f"broker-{secrets.token_hex(3)}")
     if free_ports:
         values = _free_ports() | values
     private = {key: values.pop(key) for key in list(values) if _is_secret(key, values[key])}
@@ -96,21 +95,13 @@ def parse_setting(assignment: str) -> tuple[str, object]:
 
 
 def _check_servers(settings: Settings, values: Mapping[str, object]) -> None:
-    """The messages leave the URLs out, since they may hold passwords."""
     if "mqtt.subscribe" in values and not settings.mqtt.url:
         raise DroplessError(
             "--subscribe is for a broker of your own: the managed one ingests every topic",
             hint="add --mqtt URL, or use --exclude",
         )
-    if settings.mqtt.url and not re.fullmatch(r"mqtts?://(.*@)?[^@/\s]+/?", settings.mqtt.url):
+    if settings.mqtt.url and not re.fullmatch(r"mqtts?://([^/?#]*@)?[^@/?#\s]+/?", settings.mqtt.url):
         raise DroplessError("mqtt.url is not an MQTT URL", hint="write it as mqtt://user:password@host:1883")
-    if settings.postgres.url:
-        try:
-            conninfo_to_dict(settings.postgres.url)
-        except psycopg.Error:
-            raise DroplessError(
-                "postgres.url is not a libpq URL", hint="write it as postgresql://user:password@host/database"
-            ) from None
 
 
 def _existing(folder: Path, wanted: Settings, keys: list[str]) -> Settings:

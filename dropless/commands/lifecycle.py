@@ -9,6 +9,7 @@ from core.settings import Settings, load_settings
 from dropless.context import database, stack_settings
 from dropless.options import folder_option, json_option, stack_folder
 from dropless.printing import note, print_json, print_table
+from monitoring.remote import ask_risks, unreadable_settings
 from read_api.keys import console_link
 from stack import control, status
 from stack.catalog import children
@@ -45,6 +46,11 @@ def up(services: tuple[str, ...], detach: bool, as_json: bool) -> None:
             rows = status.services(settings).items()
             print_table([{"service": name, "address": row.address, "pid": row.pid} for name, row in rows])
             print(f"\n{_links(settings)}", end="")
+        sys.stdout.flush()
+        for text in unreadable_settings(settings):
+            note(f"note: {text}")
+        for risk in ask_risks(settings):
+            note(f"warning: {risk}")
         _report(settings, as_json, f"{state} {ending}")
 
     if detach or running:
