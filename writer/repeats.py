@@ -78,6 +78,7 @@ class Claims:
     """What a batch adds to the memory of ids."""
 
     entries: list[Entry] = field(default_factory=list)
+    has_repeats: bool = False
     owners: dict[bytes, Owner] = field(default_factory=dict)
     repeats: dict[tuple[int, bytes], int] = field(default_factory=dict)  # To the first copy's content.
 
@@ -138,6 +139,7 @@ def mark_repeated_ids(
                 first = first_copy(next_key(), Owner(entry.id, entry.record.received_at, content))
                 if first is not None:
                     problems += _reuse(row) if first != content else ()
+                    claims.has_repeats = True
                     continue
             rows.append(row)
         is_whole = len(rows) == len(entry.outcome.rows)

@@ -1,4 +1,4 @@
-"""One stretch of writing, on one database connection. Any failure ends it, and with it every cache."""
+"""One stretch of writing. Any failure ends it, and with it its connections and every cache."""
 
 import socket
 import threading
@@ -7,18 +7,19 @@ import zlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 
 from core.kafka import Admin, GroupConsumer, Partition, Record
-from core.postgres import Connection
+from core.postgres import Connection, connect
 from core.settings import Settings
 from writer.deriving import BATCH_BYTES_MAX, Arrival, derive_batches
 from writer.entry import IDS_PER_LOG, Entry
 from writer.metrics import Metrics
+from writer.storage.layout import Layout, Preparer
 from writer.storage.logs import Fenced, take_over
 from writer.storage.refusals import around_refusals
 from writer.storage.rules import Rules, RulesChanged, load_rules
 from writer.storage.store import Store, require_room
+from writer.storage.tally import Tally
 
 _WAIT_SECONDS = 0.5
 _REPORT_SECONDS = 1
@@ -34,7 +35,7 @@ class _Place:
 
 
 class Session:
-    """This thread reads and derives the next batch while another waits for PostgreSQL to store the last."""
+    """This thread prepares the next batch while another waits for PostgreSQL to store the last."""
 
     def __init__(
         self, settings: Settings, index: int, connection: Connection, admin: Admin, metrics: Metrics
@@ -54,16 +55,19 @@ class Session:
         read_limits = {"count": limits.batch_size, "size": BATCH_BYTES_MAX}
         with (
             GroupConsumer(self._settings.kafka, self._member, self._resume, self._release) as consumer,
+            connect(self._settings) as second_connection,
             ThreadPoolExecutor(1) as storer,
         ):
+            preparer = Preparer(second_connection)
             while not stop.is_set():
                 runs = consumer.read(**read_limits, wait=_WAIT_SECONDS, linger=limits.batch_delay_ms / 1000)
                 if runs:
                     require_room(self._settings)
                 rules = self._rules
                 for batch in derive_batches(rules.deriver, self._arrivals(rules, runs)):
+                    layout = preparer.lay_out(batch, rules.tables)
                     self._wait_for_store()
-                    self._storing = storer.submit(self._write, batch, rules)
+                    self._storing = storer.submit(self._write, batch, rules, layout)
                 if not runs:
                     self._wait_for_store()
                     self._check_connection()
@@ -90,9 +94,14 @@ class Session:
                 place.next_to_read, place.waiting_since = next_offset, records[-1].received_at / 1e6
         return arrivals
 
-    def _write(self, entries: Sequence[Entry], rules: Rules) -> None:
+    def _write(self, entries: Sequence[Entry], rules: Rules, layout: Layout | None = None) -> None:
+        whole = entries
+
+        def write(part: Sequence[Entry]) -> Tally:
+            return self._store.write(part, rules, layout if part is whole else None)
+
         try:
-            for tally in around_refusals(partial(self._store.write, rules=rules), entries):
+            for tally in around_refusals(write, entries):
                 self._metrics.count(tally)
                 entries = entries[tally.messages :]
         except RulesChanged:

@@ -54,4 +54,4 @@ def claim_ids(
             _REPEAT_COLUMNS,
             [(*at, content) for at, content in claims.repeats.items()],
         )
-    return claims.entries
+    return claims.entries if claims.has_repeats else entries

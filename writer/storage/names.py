@@ -1,6 +1,7 @@
 """The integers that rows carry in place of the names of devices, series and streams."""
 
 from collections.abc import Mapping, Sequence
+from sys import intern
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from writer.storage.values import as_datetime
 
 SERIES_PER_DEVICE_MAX = 50_000
 STREAMS_PER_HOUR_MAX = 20_000  # For one device. A sensor that starts every second opens about 10,000.
-_REMEMBERED_MAX = 200_000
+_REMEMBERED_MAX = 400_000
 
 SQL = load_queries(__package__, "names.sql")
 
@@ -28,10 +29,12 @@ class Names:
         self.series: dict[SeriesKey, int] = {}
         self.streams: dict[StreamKey, int] = {}
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.devices) + len(self.series) + len(self.streams) > _REMEMBERED_MAX
+
     def number(self, entries: Sequence[Entry], tables: Mapping[str, Table]) -> Sequence[Entry]:
         """Give a number to every name in the entries. What is past a limit comes back as a dead letter."""
-        if len(self.devices) + len(self.series) + len(self.streams) > _REMEMBERED_MAX:
-            self.devices, self.series, self.streams = {None: None}, {}, {}
         series = {
             (row.table, row.device, row.sensor, row.type) for entry in entries for row in entry.outcome.rows
         }
@@ -54,7 +57,10 @@ class Names:
                 type=list(types),
                 most=SERIES_PER_DEVICE_MAX,
             )
-            self.series |= {row[:4]: row[4] for row in found}
+            # Interned, since a fleet's series share a few names.
+            self.series |= {
+                (intern(t), intern(d), s and intern(s), k and intern(k)): n for t, d, s, k, n in found
+            }
         if streams:
             found = self._add(
                 "streams",

@@ -66,9 +66,10 @@ def owner(entry: Entry) -> str | None:
     return entry.device or (entry.outcome.rows[0].device if entry.outcome.rows else None)
 
 
-def copy_raw(
-    connection: Connection, entries: Sequence[Entry], names: Names, tables: Mapping[str, Table]
-) -> None:
+def raw_rows(
+    entries: Sequence[Entry], names: Names, tables: Mapping[str, Table]
+) -> tuple[list[Values], list[Values]]:
+    """Those of stock messages, and those of outbox messages, which have more columns."""
     devices, streams = names.devices, names.streams
     stock: list[Values] = []
     numbered: list[Values] = []
@@ -89,6 +90,16 @@ def copy_raw(
         else:
             stream = streams[outbox.device, outbox.channel, outbox.stream]
             numbered.append((*row, stream, outbox.first, outbox.last, entry.repeated_lines))
+    return stock, numbered
+
+
+def copy_raw(
+    connection: Connection, entries: Sequence[Entry], names: Names, tables: Mapping[str, Table]
+) -> None:
+    copy_raw_rows(connection, *raw_rows(entries, names, tables))
+
+
+def copy_raw_rows(connection: Connection, stock: Sequence[Values], numbered: Sequence[Values]) -> None:
     if stock:
         copy_rows(connection, "messages", _RAW_COLUMNS, stock)
     if numbered:
@@ -124,12 +135,3 @@ def dead_letters(entries: Sequence[Entry], names: Names) -> list[Values]:
         for entry in entries
         for problem in entry.outcome.problems
     ]
-
-
-def copy_derived(
-    connection: Connection, entries: Sequence[Entry], names: Names, tables: Mapping[str, Table]
-) -> None:
-    for name, rows in typed_rows(entries, names).items():
-        copy_rows(connection, tables[name].relation, tables[name].copy_columns, rows)
-    if letters := dead_letters(entries, names):
-        copy_rows(connection, "dead_letters", DEAD_LETTER_COLUMNS, letters)

@@ -8,20 +8,13 @@ from core.settings import Settings
 from core.settings.files import disk_problem
 from writer.entry import IDS_PER_LOG, Entry
 from writer.storage.ids import claim_ids
+from writer.storage.layout import Layout, Preparer
 from writer.storage.logs import advance
 from writer.storage.names import Names
-from writer.storage.partitions import Partitions
-from writer.storage.rows import copy_derived, copy_raw, make_room
 from writer.storage.rules import Rules
 from writer.storage.streams import claim_numbers
-from writer.storage.tally import Tally, record_tally, record_unread_fields
+from writer.storage.tally import Tally, record_activity, record_arrivals, record_unread_fields
 from writer.storage.values import DAY_US
-
-_SESSION = """
-    SET synchronous_commit = {durability};
-    SET lock_timeout = '4s';
-    SET enable_seqscan = off;  -- A plan made while a table is small must still be good when it has grown.
-"""
 
 
 class DiskLow(DroplessError):
@@ -39,25 +32,32 @@ class Store:
 
     def __init__(self, connection: Connection, settings: Settings) -> None:
         self.connection = connection
-        self.names, self.partitions = Names(connection), Partitions(connection)
+        self._preparer = Preparer(connection)
         self.id_memory_us = settings.writer.id_memory_days * DAY_US
         self.offsets: dict[int, int] = {}  # Where this writer last left each of its logs.
-        (durability,) = connection.execute("SHOW synchronous_commit").fetchall()[0]
-        connection.execute(_SESSION.format(durability="on" if durability == "off" else durability))
+        if connection.execute("SHOW synchronous_commit").fetchall() == [("off",)]:
+            connection.execute("SET synchronous_commit = on")
+        self.partitions = self._preparer._partitions
 
-    def write(self, entries: Sequence[Entry], rules: Rules) -> Tally:
-        connection, names, tables = self.connection, self.names, rules.tables
+    @property
+    def names(self) -> Names:
+        return self._preparer.names
+
+    def write(self, entries: Sequence[Entry], rules: Rules, layout: Layout | None = None) -> Tally:
+        """`layout` is that of these entries, if it was made ahead."""
+        connection, tables = self.connection, rules.tables
         lasts = {entry.id // IDS_PER_LOG: entry.record for entry in entries}
-        entries = names.number(entries, tables)
-        make_room(self.partitions, entries, tables)
+        layout = layout or self._preparer.lay_out(entries, tables)
         with connection.transaction():  # A crash anywhere in here leaves the offsets unmoved.
             advance(connection, self.offsets, lasts)  # Raises if another writer got here first.
             rules.hold(connection)
-            entries = claim_numbers(connection, entries, names)
+            entries = claim_numbers(connection, layout.entries, layout.names)
             entries = claim_ids(connection, entries, self.id_memory_us)
-            copy_raw(connection, entries, names, tables)
-            copy_derived(connection, entries, names, tables)
+            if entries is not layout.entries:  # Some were repeats.
+                layout = Layout(entries, layout.names, tables)
+            layout.copy(connection)
             record_unread_fields(connection, entries, tables)
-            tally = record_tally(connection, entries, names)
+            record_activity(connection, min(lasts), layout.tally)
+            record_arrivals(connection, layout.heard)
         self.offsets |= {log_id: last.offset + 1 for log_id, last in lasts.items()}
-        return tally
+        return layout.tally

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import attrgetter
 
 from core.postgres import Connection, load_queries
-from writer.entry import IDS_PER_LOG, Entry
+from writer.entry import Entry
 from writer.mapping.outcome import REPEAT, TYPED, UNMAPPED
 from writer.storage.names import Names
 from writer.storage.tables import Table
@@ -16,6 +17,7 @@ SQL = load_queries(__package__, "tally.sql")
 
 _UNREAD_FIELDS_MAX = 200  # For one mapping. A device may use its keys as data.
 _PATH_CHARS_MAX = 300
+_ARRIVAL = attrgetter("record.received_at")
 
 
 @dataclass
@@ -27,7 +29,7 @@ class Tally:
     dead_letters: Counter[str] = field(default_factory=Counter)
 
 
-def record_tally(connection: Connection, entries: Sequence[Entry], names: Names) -> Tally:
+def tally_of(entries: Sequence[Entry]) -> Tally:
     tally = Tally(len(entries), sum([len(entry.outcome.rows) for entry in entries]))
     for entry in [entry for entry in entries if entry.outcome.fates != TYPED]:
         tally.repeats += bool(entry.outcome.fates & REPEAT)
@@ -35,6 +37,10 @@ def record_tally(connection: Connection, entries: Sequence[Entry], names: Names)
             tally.unmapped.append(entry)
         for problem in entry.outcome.problems:
             tally.dead_letters[problem.reason] += 1
+    return tally
+
+
+def record_activity(connection: Connection, log_id: int, tally: Tally) -> None:
     counts = [
         tally.messages,
         tally.typed_rows,
@@ -42,21 +48,29 @@ def record_tally(connection: Connection, entries: Sequence[Entry], names: Names)
         tally.repeats,
         len(tally.unmapped),
     ]
-    connection.execute(SQL["activity"], [entries[0].id // IDS_PER_LOG, *counts])
-    record_heard(connection, entries, names)
-    return tally
+    connection.execute(SQL["activity"], [log_id, *counts])
+
+
+def last_heard(entries: Sequence[Entry], names: Names) -> tuple[str, str]:
+    """The devices, and each one's latest arrival, as two arrays."""
+    by_arrival = sorted(entries, key=_ARRIVAL)
+    heard = {entry.device: entry.record.received_at for entry in by_arrival}
+    if heard.pop(None, None) is not None:  # Only its mapping knows whose such a message is.
+        heard |= {
+            row.device: entry.record.received_at
+            for entry in by_arrival
+            for row in entry.outcome.rows
+            if entry.device is None
+        }
+    return integers([names.devices[name] or 0 for name in heard]), integers(heard.values())
+
+
+def record_arrivals(connection: Connection, heard: tuple[str, str]) -> None:
+    connection.execute(SQL["heard"], heard)
 
 
 def record_heard(connection: Connection, entries: Sequence[Entry], names: Names) -> None:
-    heard: dict[str, int] = {}
-    for entry in entries:
-        at = entry.record.received_at
-        for device in (entry.device,) if entry.device else {row.device for row in entry.outcome.rows}:
-            if heard.get(device, -1) < at:
-                heard[device] = at
-    connection.execute(
-        SQL["heard"], [integers(names.devices[name] or 0 for name in heard), integers(heard.values())]
-    )
+    record_arrivals(connection, last_heard(entries, names))
 
 
 def record_unread_fields(
