@@ -31,7 +31,8 @@ class Standing:
         rates = [timing.rate for timing in self.timings]
         cpu_us = statistics.median(timing.cpu_us for timing in self.timings)
         spread = f"{min(rates):,.0f} to {max(rates):,.0f}"
-        return f"{self.rate:,.0f}/s ({spread}), {cpu_us:.1f} CPU µs each, {self.peak_mb:.0f} MB"
+        costs = f", {cpu_us:.1f} CPU µs each, {self.peak_mb:.0f} MB" if cpu_us else ""
+        return f"{self.rate:,.0f}/s ({spread}){costs}"
 
 
 def alternate(contestants, runs=None):

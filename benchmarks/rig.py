@@ -4,13 +4,11 @@ import os
 import re
 import socket
 import sys
-import threading
 import time
 from contextlib import contextmanager
 from itertools import count, islice
 from pathlib import Path
 
-import mqtt5
 import psutil
 
 from benchmarks.comparing import Timing
@@ -20,6 +18,7 @@ from stack import control
 from stack.child import program
 from stack.database import connect_as_admin
 from stack.throwaway import throwaway_stack
+from tests.support.publishing import publish
 
 PATIENCE_SECONDS = 600
 # As the managed one, but with no logins, and with a window wide enough for a peer that speaks MQTT 3.1.1.
@@ -123,24 +122,6 @@ class Rig:
             )
             yield
 
-    def _publish(self, messages):
-        packets = [
-            mqtt5.PublishPacket(
-                topic, payload, qos=mqtt5.QoS.AT_LEAST_ONCE, packet_id=index % 65535 + 1
-            ).write()
-            for index, (topic, payload) in enumerate(messages)
-        ]
-        login = mqtt5.ConnectPacket("loader", clean_start=True).write()
-        with socket.create_connection(("127.0.0.1", self.mqtt_port)) as link:
-            sender = threading.Thread(
-                target=link.sendall, args=[b"".join([login, *packets, mqtt5.PingReqPacket().write()])]
-            )
-            sender.start()
-            answers = bytearray()
-            while len(answers) < 4 * len(packets) or not answers.endswith(mqtt5.PingRespPacket().write()):
-                answers += link.recv(1 << 20)
-            sender.join()
-
     def build_backlog(self, contestant, messages):
         """It subscribes, and is frozen while the broker queues for it, so that no start-up is timed."""
         wait_until(
@@ -148,7 +129,7 @@ class Rig:
         )
         time.sleep(2)  # For its other connections.
         contestant.freeze()
-        self._publish(messages)
+        publish({"port": self.mqtt_port}, messages)
         contestant.thaw()
 
     def fill_kafka(self, kafka, messages):
@@ -171,8 +152,8 @@ class Rig:
             )
         return expected / (last - first) * 1000
 
-    def table_rate(self, table, expected, finished=None):
-        """Rows a second, from PostgreSQL's own times for the first commit and the last."""
+    def table_rate(self, table, expected, finished=None, *, since=None):
+        """Rows a second, from PostgreSQL's own times for the last commit and, unless `since`, the first."""
         positions = [None]
 
         def is_quiet():  # Counting rows takes a core, so it waits until the writing seems over.
@@ -190,6 +171,8 @@ class Rig:
             f"""SELECT pg_xact_commit_timestamp(xmin) AS at, count(*) FROM {table} GROUP BY 1 ORDER BY 1"""
         ).fetchall()
         check_count(table, sum(rows for _, rows in commits), expected)
+        if since:
+            return expected / (commits[-1][0].timestamp() - since)
         return (expected - commits[0][1]) / (commits[-1][0] - commits[0][0]).total_seconds()
 
     def value(self, query):
@@ -211,6 +194,13 @@ class Rig:
             admin.execute("CHECKPOINT")
 
 
+def record_commit_times(settings):
+    with connect_as_admin(settings) as admin:
+        admin.execute("ALTER SYSTEM SET track_commit_timestamp = on")
+    control.restart(settings, ["postgres"])
+    control.wait_ready(settings)
+
+
 @contextmanager
 def rig():
     """The managed Kafka and PostgreSQL, with none of our services running."""
@@ -222,8 +212,6 @@ def rig():
             control.up(settings)
             for service in ("bridge", "writer", "api", "monitor"):
                 control.hold(settings, service)
-        with connect_as_admin(settings) as admin:
-            admin.execute("ALTER SYSTEM SET track_commit_timestamp = on")
-        control.restart(settings, ["postgres"])
+        record_commit_times(settings)
         with connect(settings) as made.database:
             yield made

@@ -1,6 +1,8 @@
 """Times a writer on a Kafka topic that is already full."""
 
 from benchmarks.peers import telegraf
+from writer.applying import apply_mappings
+from writer.mapping.compiling import compile_mapping
 
 
 def filled(servers, messages):
@@ -27,3 +29,9 @@ def peer(servers, command_for, rows, *, create=None):
         servers.database.execute(f"CREATE TABLE {telegraf.TABLE} ({create})")
     with servers.running(command_for()) as contestant:
         return contestant.timing(rows, servers.table_rate(telegraf.TABLE, rows))
+
+
+def apply_mapping(servers, name, source):
+    """Returns its base table."""
+    apply_mappings(servers.database, servers.settings, [compile_mapping(source, name)])
+    return servers.value(f"SELECT 'store.typed_' || id FROM store.tables WHERE name = '{name}'")

@@ -23,7 +23,9 @@ def broker(tmp_path_factory):
 def stack(make_module_stack, broker):
     """Its first tries to connect fail, since the broker starts later."""
     filters = ["--subscribe", "#", "--subscribe", "home/+/t", "--exclude", "home/private/#"]
-    made = make_module_stack(flags=["--mqtt", broker.url, *filters], start=False)
+    made = make_module_stack(
+        {"writer.time_past_days": 50 * 365}, flags=["--mqtt", broker.url, *filters], start=False
+    )
     starting = made.popen("up", "--detach")
     wait_until(lambda: "refused" in str(health(made, "bridge")["problem"]))
     broker.start()
