@@ -23,6 +23,12 @@ _SILENCE_SECONDS_MAX = 15  # Three pings with no answer.
 _READ_BYTES = 256 << 10
 _WINDOW = 20_000  # Messages that the broker may have unacknowledged. Mosquitto's own default is 20.
 _PUBACK = struct.Struct("!HH")  # Cheaper than building a packet object for each.
+_FOR_EVER = 0xFFFFFFFF
+_WRONG_LOGIN = (mqtt5.ConnAckReasonCode.BAD_USER_NAME_OR_PASSWORD, mqtt5.ConnAckReasonCode.NOT_AUTHORIZED)
+
+
+class Refused(ConnectionError):
+    """The broker answers, so waiting will not help until someone changes a setting."""
 
 
 @dataclass
@@ -37,18 +43,22 @@ class Address:
     def of(cls, settings: Settings) -> "Address":
         mqtt = settings.mqtt
         if mqtt.url is None:
-            return cls("127.0.0.1", mqtt.port, settings.broker.bridge_login, mqtt.bridge_password)
-        try:
-            url = urlsplit(mqtt.url)
-            default_port = {"mqtt": 1883, "tcp": 1883, "mqtts": 8883, "ssl": 8883}[url.scheme]
-            port = url.port or default_port
-        except (KeyError, ValueError):
-            raise DroplessError(
-                "mqtt.url is not an MQTT URL", hint="write it as mqtt://user:password@host:1883"
-            ) from None
-        tls = ssl.create_default_context(cafile=mqtt.ca_file) if default_port == 8883 else None
+            return cls(mqtt.host, mqtt.port, settings.broker.bridge_login, mqtt.bridge_password)
+        url = urlsplit(mqtt.url)
+        tls = _tls_context(settings) if url.scheme == "mqtts" else None
+        port = url.port or (8883 if tls else 1883)
         username, password = (part and unquote(part) for part in (url.username, url.password))
         return cls(url.hostname or "localhost", port, username, password, tls)
+
+
+def _tls_context(settings: Settings) -> ssl.SSLContext:
+    ca_file = settings.folder / settings.mqtt.ca_file if settings.mqtt.ca_file else None
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except OSError:
+        raise DroplessError(
+            f"no certificate can be read from {ca_file}", hint="correct mqtt.ca_file"
+        ) from None
 
 
 class Link:
@@ -69,11 +79,19 @@ class Link:
             self._poller = select.poll()
             self._poller.register(self._socket, select.POLLIN)
             answer = self._log_in(address, client_id)
-        except OSError:
+        except OSError as error:
             self._socket.close()
+            if isinstance(error, ssl.SSLCertVerificationError):
+                raise Refused(f"its certificate is not trusted ({error.verify_message})") from None
             raise
         self._socket.settimeout(_SILENCE_SECONDS_MAX)
         self.session_present = answer.session_present
+        self.risks = []
+        if (seconds := answer.session_expiry_interval) not in (None, _FOR_EVER):
+            self.risks.append(
+                f"MQTT broker: it discards the queue of a bridge that is away for {seconds} s; "
+                "raise its limit on session expiry"
+            )
         self._ping_seconds = min(_SILENCE_SECONDS_MAX, answer.server_keep_alive or _KEEPALIVE_SECONDS) / 3
 
     @property
@@ -137,7 +155,7 @@ class Link:
                 username=address.username,
                 password=address.password.encode() if address.password else None,
                 clean_start=False,  # With both of these, the broker queues for us, and saves the queue.
-                session_expiry_interval=0xFFFFFFFF,
+                session_expiry_interval=_FOR_EVER,
                 keep_alive=_KEEPALIVE_SECONDS,
                 receive_max=_WINDOW,
             ).write()
@@ -147,10 +165,10 @@ class Link:
         answer = self._answers.pop(0)
         if not isinstance(answer, mqtt5.ConnAckPacket):
             raise ConnectionError("the broker did not answer the login")
+        if answer.reason_code in _WRONG_LOGIN:
+            raise Refused("it refused the user or the password")
         if answer.reason_code != mqtt5.ConnAckReasonCode.SUCCESS:
-            raise ConnectionError(
-                f"the broker refused the login ({answer.reason_code!r}); check the user and password"
-            )
+            raise ConnectionError(f"the broker refused the connection ({answer.reason_code!r})")
         return answer
 
     def _read(self) -> None:

@@ -10,7 +10,7 @@ import time
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from bridge.link import Address, Link
+from bridge.link import Address, Link, Refused
 from bridge.relay import Relay
 from bridge.spool import Spool
 from bridge.subscriptions import Subscriptions
@@ -55,16 +55,19 @@ class Bridge:
         self._link: Link | None = None
         self._problem: str | None = "starting"
         self._link_problem = ""
+        self._has_connected = False
         self._spooled = self._sessions_lost = self._last_drop_count = 0
         self._broker_dropped: int | None = None
 
     def health(self) -> dict[str, object]:
+        link = self._link
         return {
             "ok": self._problem is None,
             "problem": self._problem,
             "broker_dropped": self._broker_dropped,
             "spooled_messages": self._spooled,
             "sessions_lost": self._sessions_lost,
+            "risks": link.risks if link else [],
         }
 
     def run(self, stop: threading.Event) -> None:
@@ -118,6 +121,7 @@ class Bridge:
         if (client_id := spool.recall("client_id")) is None:
             spool.note("client_id", client_id := f"dropless-{secrets.token_hex(6)}")
         self._link = Link(self._address, client_id, self._subscriptions.keeps)
+        self._has_connected = True
         earlier = spool.recall("filters")
         if earlier is not None and not self._link.session_present:
             log.error("the broker has lost the bridge's session; stock devices' messages may be lost with it")
@@ -132,6 +136,9 @@ class Bridge:
             self._link.close()
         self._link = None
         self._link_problem = f"MQTT broker at {self._address.host}:{self._address.port}: {error}"
+        if isinstance(error, Refused) and self._settings.mqtt.url and not self._has_connected:
+            # So that `up` says it at once.
+            raise DroplessError(self._link_problem, hint="check mqtt.url and mqtt.ca_file")
         self._relay.forget_connection()
         time.sleep(_RECONNECT_SECONDS * (10 if self._settings.mqtt.url else 1))
 

@@ -131,14 +131,17 @@ class GroupConsumer(_Consumer):
                 "group.id": kafka.group,
                 "group.protocol": "classic",  # The newer one takes 45 s to replace a dead member.
                 "partition.assignment.strategy": "cooperative-sticky",
-                "heartbeat.interval.ms": 1_000,
                 "fetch.wait.max.ms": 1_000,
             }
             | (
-                {"session.timeout.ms": 30_000}
+                {"session.timeout.ms": 30_000, "heartbeat.interval.ms": 3_000}
                 if kafka.profile == "event-hubs"
                 # Under a fixed name, a restarted writer gets its partitions back at once.
-                else {"session.timeout.ms": 6_000, "group.instance.id": member}
+                else {
+                    "session.timeout.ms": 6_000,
+                    "heartbeat.interval.ms": 1_000,
+                    "group.instance.id": member,
+                }
             ),
         )
 
@@ -166,7 +169,8 @@ class RecordReader(_Consumer):
     def __init__(self, kafka: Kafka, *, timeout: float = 10) -> None:
         super().__init__(
             kafka,
-            {"group.id": f"{kafka.group}-reader", "enable.partition.eof": True, "fetch.wait.max.ms": 10},
+            # It never joins the group or commits. Under this name it needs no ACL of its own.
+            {"group.id": kafka.group, "enable.partition.eof": True, "fetch.wait.max.ms": 10},
         )
         self._timeout = timeout
         self._ended: set[Partition] = set()

@@ -37,7 +37,6 @@ class Store:
         self.offsets: dict[int, int] = {}  # Where this writer last left each of its logs.
         if connection.execute("SHOW synchronous_commit").fetchall() == [("off",)]:
             connection.execute("SET synchronous_commit = on")
-        self.partitions = self._preparer._partitions
 
     @property
     def names(self) -> Names:
