@@ -62,6 +62,7 @@ def _address(settings: Settings) -> Document:
         "port": settings.mqtt.tls_port if tls else settings.mqtt.port,
         "tls": tls,
         "ca_pem": ca_pem(settings),
+        **({"brokers": list(settings.network.brokers)} if settings.network.brokers else {}),
         "ingest_url": f"{'https' if tls else 'http'}://{url_host}:{settings.ingest.port}",
     }
 

@@ -2,13 +2,14 @@
 
 import logging
 import threading
+import time
 
 import psycopg
 from prometheus_client import CollectorRegistry
 
 from core.kafka import Admin, KafkaUnavailable
 from core.kafka.clients import KafkaRefused
-from core.postgres import connect, migrate
+from core.postgres import Connection, connect, migrate
 from core.settings import Settings
 from writer.deriving import tune_interpreter
 from writer.housekeeping import Housekeeping
@@ -21,6 +22,8 @@ from writer.storage.store import DiskLow, require_room
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.5
+_REGISTRY_SECONDS_MAX = 3
+_REGISTRY_IS_STALE = "SELECT max(seen_at) < %s FROM registry.followers"
 
 
 class Writer:
@@ -49,6 +52,8 @@ class Writer:
                     admin.ensure_topics()
                     if not self._has_begun:
                         self._check_servers(admin)
+                    if self._settings.postgres.url:
+                        _let_registry_catch_up(connection, stop)
                     housekeeping.topic_ids.clear()
                     self._session = Session(self._settings, self._index, connection, admin, self._metrics)
                     self._session.run(stop, housekeeping.topic_ids)
@@ -68,3 +73,12 @@ class Writer:
             admin.require_access()
         self._risks.look()
         self._has_begun = True
+
+
+def _let_registry_catch_up(connection: Connection, stop: threading.Event) -> None:
+    """A promoted standby may lack grants, which name a message's sender. A broker puts them back."""
+    [(since,)] = connection.execute("SELECT now()")
+    deadline = time.monotonic() + _REGISTRY_SECONDS_MAX
+    while connection.execute(_REGISTRY_IS_STALE, [since]).fetchall()[0][0]:
+        if stop.wait(0.1) or time.monotonic() > deadline:
+            return

@@ -1,14 +1,16 @@
 """The sections that face devices."""
 
-from typing import Self
+from typing import Annotated, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from core.settings.section import Port, Section
 from edge_sensor.protocol import NAME
 
 LOOPBACK = ("localhost", "127.0.0.1")
 _HOST = r"^[A-Za-z0-9_.:-]{1,253}$"
+_Address = Annotated[str, Field(pattern=r"^([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:]+\]):[1-9][0-9]{0,4}$")]
 
 
 class Network(Section):
@@ -16,6 +18,8 @@ class Network(Section):
     """The name or address that devices reach this machine by. Unset, everything stays on loopback."""
     other_hosts: tuple[str, ...] = ()
     """Further names and addresses for the certificate."""
+    brokers: tuple[_Address, ...] = ()
+    """Every broker on this registry, as host:port. Device files list them, so that devices fail over."""
     bind: str | None = Field(default=None, pattern=_HOST)
     """The address that devices' listeners use. Unset, it is every address, unless `host` is loopback."""
     certificate_file: str | None = None
@@ -61,6 +65,30 @@ class Mqtt(Section):
     plaintext_port: Port = 1884
     bridge_password: str = ""
     """The bridge's password on the managed broker."""
+
+    @field_validator("url")
+    @classmethod
+    def _is_mqtt_url(cls, url: str | None) -> str | None:
+        if url and not _reads_as_meant(url):
+            raise ValueError(
+                "write it as mqtt://user:password@host:1883 or mqtts://, "
+                "with any / ? or # in the password as %2F %3F %23"
+            )
+        return url
+
+
+def _reads_as_meant(url: str) -> bool:
+    """An unescaped / ? or # would turn part of the password into the address, which is printed."""
+    try:
+        parts = urlsplit(url)
+        whole = (
+            parts.hostname
+            and parts.port != 0
+            and not (parts.path.strip("/") or parts.query or parts.fragment)
+        )
+    except ValueError:
+        return False
+    return bool(whole) and parts.scheme in ("mqtt", "mqtts")
 
 
 class Broker(Section):

@@ -20,23 +20,31 @@ class Kafka(Section):
     port: Port = 9092
     """The managed Kafka's port on loopback."""
     controller_port: Port = 9093
+    """The managed Kafka's second port on loopback, which only it uses."""
     security: Literal["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"] = "sasl_plaintext"
     """With `servers`, the default is sasl_ssl with a password, ssl with `ca_file` alone, else plaintext."""
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    """How to log in to your own Kafka."""
     username: str = "dropless"
+    """The SASL user. Under the event-hubs profile, the default is $ConnectionString."""
     password: str = ""
+    """The SASL password. On Event Hubs, the connection string."""
     ca_file: str | None = None
     """The CA that signed your own Kafka's certificates, if the system does not trust it. An absolute path."""
     profile: Literal["kafka", "event-hubs"] = "kafka"
     """event-hubs keeps to the limits of Azure Event Hubs' Kafka endpoint."""
     telemetry_topic: str = "telemetry"
+    """The topic for every channel but alarms, and for vendor topics."""
     telemetry_partitions: int = Field(default=8, ge=1, le=1000)
+    """Its partitions when it is made. Raising it adds more, on the managed Kafka only."""
     alarms_topic: str = "alarms"
+    """The topic for the channel alarms."""
     alarms_partitions: int = Field(default=2, ge=1, le=1000)
+    """The same as `telemetry_partitions`, for that topic."""
     group: str = "dropless-writer"
     """The writers' consumer group."""
     retention_hours: float = Field(default=72, ge=0)
-    """Records are deleted once they are both this old and stored."""
+    """Records are deleted once they are both this old and stored. Your own Kafka must keep them as long."""
     free_megabytes_min: int = Field(default=512, ge=0)
     """With less free on the managed Kafka's disk, it is sent nothing, and devices hold their readings."""
 
@@ -88,7 +96,7 @@ class Kafka(Section):
 
 class Postgres(Section):
     url: str | None = None
-    """A PostgreSQL that you run yourself, as a libpq URL. Its role must be able to create schemas."""
+    """A PostgreSQL that you run yourself, as a libpq URL. Its role must own the database."""
     reader_url: str | None = None
     """With `url`: a role for Grafana and other readers. It is granted the views."""
     api_url: str | None = None
@@ -100,9 +108,13 @@ class Postgres(Section):
     free_megabytes_min: int = Field(default=256, ge=0)
     """With less free on the managed PostgreSQL's disk, the writers wait."""
     admin_password: str = ""
+    """The managed PostgreSQL's password for its superuser, postgres."""
     password: str = ""
+    """Its password for the role dropless, which owns the data."""
     reader_password: str = ""
+    """Its password for dropless_reader, which Grafana and other readers use."""
     api_password: str = ""
+    """Its password for dropless_api, which the read API uses."""
 
     @field_validator("url", "reader_url", "api_url")
     @classmethod
@@ -133,6 +145,7 @@ class Bridge(Section):
     device_megabytes_per_second: float = Field(default=8, gt=0)
     """Past this, for long, a device's messages wait in its outbox or on the bridge's disk. None is lost."""
     metrics_port: Port = 9471
+    """The port of the bridge's metrics and health check."""
 
 
 class Writer(Section):
