@@ -8,9 +8,22 @@ from pathlib import Path
 import click
 
 from benchmarks import comparing
+from benchmarks.slow_disk import slowed_disk
 from dropless.printing import print_table
 
-NAMES = ["bridge", "writer", "end_to_end", "live", "mappings", "shapes", "edge", "fleet", "reads", "history"]
+NAMES = [
+    "window",
+    "bridge",
+    "writer",
+    "end_to_end",
+    "live",
+    "mappings",
+    "shapes",
+    "edge",
+    "fleet",
+    "reads",
+    "history",
+]
 
 
 @click.command()
@@ -18,10 +31,13 @@ NAMES = ["bridge", "writer", "end_to_end", "live", "mappings", "shapes", "edge",
 @click.option("--scale", default=1.0, help="Multiplies every size.")
 @click.option("--runs", default=3, help="How often each side of a comparison runs.")
 @click.option("--telegraf", type=click.Path(exists=True), envvar="TELEGRAF", help="Telegraf's binary.")
+@click.option("--slow-fsync", is_flag=True, help="Add 10 ms to each fsync of the servers, as on an SD card.")
 @click.option("--save", type=Path, help="Also append the results to this file, as JSON lines.")
-def main(names, scale, runs, telegraf, save):
+def main(names, scale, runs, telegraf, slow_fsync, save):
     for variable in [name for name in os.environ if name.startswith("DROPLESS_")]:
         del os.environ[variable]  # They would lead the benchmark to a real stack.
+    if slow_fsync:
+        click.get_current_context().with_resource(slowed_disk())
     comparing.RUNS, comparing.TELEGRAF = runs, telegraf and str(Path(telegraf).resolve())
     if not telegraf:
         print("No --telegraf was given, so the marks against Telegraf are not measured.")
