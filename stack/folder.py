@@ -1,7 +1,6 @@
 """Makes a stack's folder: dropless.toml, secrets.toml and mappings/."""
 
 import difflib
-import re
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
@@ -100,8 +99,6 @@ def _check_servers(settings: Settings, values: Mapping[str, object]) -> None:
             "--subscribe is for a broker of your own: the managed one ingests every topic",
             hint="add --mqtt URL, or use --exclude",
         )
-    if settings.mqtt.url and not re.fullmatch(r"mqtts?://([^/?#]*@)?[^@/?#\s]+/?", settings.mqtt.url):
-        raise DroplessError("mqtt.url is not an MQTT URL", hint="write it as mqtt://user:password@host:1883")
 
 
 def _existing(folder: Path, wanted: Settings, keys: list[str]) -> Settings:
