@@ -7,8 +7,9 @@ BIN := .venv/bin
 demo: .venv/.run | run-packages
 	@$(BIN)/dropless demo
 
+# The tests mostly wait for servers, so three files run at once.
 test: .venv/.dev | test-packages
-	$(BIN)/python -m pytest $(TESTS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(TESTS)
 
 lint: .venv/.dev
 	$(BIN)/ruff format --check .

@@ -29,7 +29,8 @@ def draw(rows):
             )
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="740" height="{top + 20}" font-family="sans-serif" font-size="13">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="740" height="{top + 20}"',
+            'font-family="sans-serif" font-size="13">',
             '<rect width="100%" height="100%" fill="white"/>',
             *parts,
             "</svg>",

@@ -35,8 +35,6 @@ class Store:
         self._preparer = Preparer(connection)
         self.id_memory_us = settings.writer.id_memory_days * DAY_US
         self.offsets: dict[int, int] = {}  # Where this writer last left each of its logs.
-        if connection.execute("SHOW synchronous_commit").fetchall() == [("off",)]:
-            connection.execute("SET synchronous_commit = on")
 
     @property
     def names(self) -> Names:
