@@ -44,7 +44,7 @@ def run(scale):
         began = time.perf_counter()
         done = tend_now(servers.settings)
         seconds = time.perf_counter() - began
-        servers.database.execute("ANALYZE")
+        servers.database.execute("VACUUM ANALYZE")
         assert not done.failures, done.failures
         assert servers.database.execute(SQL["checksums"]).fetchone() == before, "packing changed the rows"
         each = servers.value(SQL["bytes"]) / readings
@@ -89,6 +89,7 @@ def load(settings, devices, days):
             Partitions(connection).ensure(table, range(days.start, days.stop + 1))
         with ThreadPoolExecutor(2) as pool:
             list(pool.map(load_day, days))
+        connection.execute("VACUUM ANALYZE")  # Or autovacuum would run beside the writer that is timed.
 
 
 def questions(servers, days, site, site_rows):

@@ -15,6 +15,7 @@ from tests.support.publishing import outbox_message, reading
 from tests.support.reading import api_client, ask, ask_all
 from tests.support.stack import wait_until
 from writer.history import packing, tending
+from writer.mapping.limits import COLUMNS_MAX
 from writer.replay import sources
 from writer.replay.running import Replay
 from writer.replay.selection import Selection
@@ -136,6 +137,41 @@ def test_no_kind_of_condition_loses_a_packed_row(stack, condition):
             for view in ("readings.measurements", "unpacked")
         )
         assert packed == plain
+
+
+QUERIES = [
+    "SELECT time, value FROM {0} WHERE time BETWEEN %(early)s AND %(late)s ORDER BY 1 DESC, 2 LIMIT 30",
+    "SELECT min(time), max(time), count(*) FROM {0} WHERE time > %(early)s AND time < %(late)s",
+    "SELECT count(*) FROM {0} a JOIN {0} b USING (series_id) WHERE a.time = %(early)s AND b.time = %(late)s",
+    "SELECT count(*) FROM (TABLE {0} UNION ALL TABLE {0}) both_ WHERE time = %(early)s",
+    "SELECT device, count(time) FROM fleet.devices LEFT JOIN (SELECT * FROM {0} WHERE time = %(late)s) r "
+    "USING (device) GROUP BY 1 ORDER BY 1",
+    "SELECT count(*) FROM {0} r JOIN ingest.messages m ON m.id = r.message_id AND m.received_at = r.time "
+    "WHERE time BETWEEN %(early)s AND %(late)s",
+]
+
+
+@pytest.mark.usefixtures("past")
+@pytest.mark.parametrize(
+    "planner",
+    [
+        "enable_hashjoin = off, enable_mergejoin = off",
+        "enable_nestloop = off, enable_indexscan = off",
+        "enable_sort = off, enable_seqscan = off, enable_material = off",
+        "enable_partition_pruning = off, constraint_exclusion = on",
+        "cpu_operator_cost = 0, from_collapse_limit = 1, join_collapse_limit = 1",
+        "parallel_setup_cost = 0, parallel_tuple_cost = 0, min_parallel_table_scan_size = 0",
+    ],
+)
+def test_no_choice_of_plan_loses_a_packed_row(stack, planner):
+    with stack.connect() as connection:
+        connection.execute("SET " + planner.replace(",", "; SET"))
+        for query in QUERIES:
+            packed, plain = (
+                connection.execute(query.format(view), {"early": ago(166), "late": ago(103)}).fetchall()
+                for view in ("readings.measurements", "unpacked")
+            )
+            assert packed == plain, query
 
 
 @pytest.mark.usefixtures("past")
@@ -319,6 +355,24 @@ def test_rollups_and_rows_stay_right_as_a_mapping_changes_over_packed_days(stack
         assert stack.sql("SELECT w FROM readings.meter ORDER BY time") == [(2 * n,) for n in range(300)]
         tend(stack)
     stack.cli("audit", "--deep")
+
+
+def test_the_widest_table_and_long_texts_pack(stack):
+    rng, names = random.Random(3), [f"f{n}" for n in range(COLUMNS_MAX - 1)]
+    fields = "".join(f'fields.{name} = {{ path = "value.{name}", type = "float" }}\n' for name in names)
+    apply_mapping(
+        stack, "wide", f'type = "wide"\nfields.note = {{ path = "value.note", type = "text" }}\n{fields}'
+    )
+    values = [
+        {name: rng.random() for name in names} | {"note": rng.randbytes(2000).hex()} for _ in range(120)
+    ]
+    arrive(stack, {ago(12): [stock("wide", value, kind="wide") for value in values]})
+    before = everything(stack, ["readings.wide"])
+    tend(stack)
+    assert (everything(stack, ["readings.wide"]), partitions_of(stack, ago(12))) == (before, [])
+    with api_client(stack) as api:
+        [bucket] = ask_all(api, "buckets", device="wide", bucket="1d", from_=ago(13).isoformat())
+    assert (bucket["count"], bucket["values"]["f398_max"]) == (120, max(value["f398"] for value in values))
 
 
 def test_retention_frees_disk_and_neither_the_audit_nor_a_replay_takes_it_for_a_loss(stack):
