@@ -55,7 +55,12 @@ def connection_failure(kafka: Kafka) -> KafkaUnavailable:
                 "its certificate is not trusted, or is for another name",
                 hint="set kafka.ca_file to the CA that signed it, and use a name that it holds",
             )
-    return KafkaUnavailable(kafka, f"no answer with kafka.security = {kafka.security}")
+    # A port that is closed gives an error of its own before "all brokers are down". A hang-up gives none.
+    if errors and (errors[0].code() == KafkaError._ALL_BROKERS_DOWN or "PLAINTEXT" in errors[0].str()):
+        return KafkaRefused(
+            kafka, f"it hangs up on {kafka.security}", hint="check kafka.security against that listener"
+        )
+    return KafkaUnavailable(kafka, "no answer")
 
 
 def confluent_settings(kafka: Kafka) -> dict[str, Any]:
