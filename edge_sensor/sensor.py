@@ -156,6 +156,8 @@ class Sensor:
     def close(self, timeout: float = 2) -> None:
         """Flushes for up to `timeout` if the link is up. What is left goes out after the next start."""
         courier = self._courier
+        if courier.lock.inherited:
+            return
         try:
             with contextlib.suppress(SensorError):  # Closed already.
                 self._flush(timeout, closing=True)
