@@ -118,13 +118,14 @@ class Courier:
         with self.lock:
             if self.closed:
                 return
-            if now >= self._tick_at:
+            if tick := now >= self._tick_at:
                 self._tick_at = now + TICK_SECONDS
-                self._outbox.repair_times()
-                if self._link is not None:
-                    self._link.keep_alive()
             wake_at = self._tick_at
             try:
+                if tick:
+                    self._outbox.repair_times()
+                    if self._link is not None:
+                        self._link.keep_alive()
                 self._run_next_command()
                 if self._link is None and not self._paused:
                     if now >= self._connect_at:
@@ -136,6 +137,10 @@ class Courier:
             except SensorError as error:
                 self.problem = str(error)
                 log.error("%s", error)
+            finally:  # Whatever failed: while offline, nothing but the timer brings us back here.
+                self._set_timer(wake_at, now)
+
+    def _set_timer(self, wake_at: float, now: float) -> None:
         if wake_at < self._timer_at:  # A timer that is early does no harm, and is cheaper than a new one.
             self._timer_at = wake_at
             self._network.later(wake_at - now, lambda: self._on_timer(wake_at))

@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from edge_sensor import InvalidReading, Sensor, SensorError, sending
+from edge_sensor import InvalidReading, Sensor, SensorError, courier, sending
+from edge_sensor.network import Network
 from tests.support.edge import (
     NOON,
     FakeClock,
@@ -242,3 +243,45 @@ def test_over_http_retry_after_is_honoured(tmp_path):
         wait_until(lambda: "429" in (sensor.problem or ""))
         time.sleep(0.5)  # Ten times the usual wait.
         assert len(ingest.messages) == 1
+
+
+FORKING = """
+import os, sys
+from edge_sensor import OutboxBusy, Sensor
+
+with Sensor.from_file(sys.argv[1]) as sensor:
+    sensor.record("t", "before")
+    if os.fork() == 0:
+        try:
+            sensor.record("t", "child")
+        except OutboxBusy as error:
+            print(error)
+        sys.exit()
+    os.wait()
+    sensor.record("t", "after")
+    os._exit(0)
+"""
+
+
+def test_a_forked_child_is_refused_and_its_exit_costs_the_parent_no_reading(broker, tmp_path):
+    file = write_device_file(tmp_path, free_port())
+    said = subprocess.check_output([sys.executable, "-c", FORKING, file], text=True, timeout=120)
+    with sensor_at(tmp_path, broker.port) as sensor:
+        assert sensor.flush()
+    assert broker.values() == ["before", "after"]
+    assert "fork" in said
+
+
+def test_a_thread_that_cannot_be_started_only_delays_the_sending(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(courier, "TICK_SECONDS", 0.05)
+    blocking, failures = Network.blocking, [RuntimeError("can't start new thread")] * 3
+
+    def short_of_memory(*arguments):
+        if failures:
+            raise failures.pop()
+        blocking(*arguments)
+
+    monkeypatch.setattr(Network, "blocking", short_of_memory)
+    with sensor_at(tmp_path, broker.port) as sensor:
+        sensor.record("t", 1)
+        wait_until(lambda: broker.values() == [1])
