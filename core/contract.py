@@ -13,6 +13,7 @@ KAFKA_RECORD_BYTES_MAX = 1_040_000  # Under the default limits of both Kafka and
 assert PAYLOAD_BYTES_MAX < MQTT_PACKET_BYTES_MAX < KAFKA_RECORD_BYTES_MAX
 
 FILTER_BYTES_MAX = 1_000
+FILTER_LEVELS_MAX = 200  # With a deeper one in its ACL file, Mosquitto does not start.
 RESERVED_PREFIXES = ("devices/", "outbox/", "to/", "$")
 
 _DEVICE_TOPIC = re.compile(rf"(?:devices|outbox)/({NAME})(?:/([^/]*).*)?", re.DOTALL)
@@ -56,6 +57,8 @@ def check_filter(topic_filter: str) -> None:
         fault = "is empty, has a space at one end, or holds a control character"
     elif len(topic_filter.encode()) > FILTER_BYTES_MAX:
         fault = f"is longer than {FILTER_BYTES_MAX} bytes"
+    elif len(levels) > FILTER_LEVELS_MAX:
+        fault = f"has more than {FILTER_LEVELS_MAX} levels"
     elif "#" in levels[:-1] or any(len(level) > 1 and ("#" in level or "+" in level) for level in levels):
         fault = "misplaces a wildcard: + stands for one whole level, and # for all the rest"
     else:

@@ -53,7 +53,7 @@ def test_a_topic_that_changed_hands_belongs_to_whoever_had_it_at_arrival():
     assert [senders.of("tele/x/S", at) for at in (99, 150, 200)] == ["old", "old", "new"]
 
 
-@pytest.mark.parametrize("wrong", ["", "a/#/b", "a+", "a\nb", " a", "a" * 1001])
+@pytest.mark.parametrize("wrong", ["", "a/#/b", "a+", "a\nb", " a", "a" * 1001, "a/" * 200 + "b"])
 def test_a_malformed_filter_is_refused(wrong):
     with pytest.raises(DroplessError, match="topic filter"):
         check_filter(wrong)
