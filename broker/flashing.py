@@ -41,6 +41,8 @@ def flash(settings: Settings, connection: Connection, device: NewDevice | str, f
 
 def write_folder(folder: Path, document: Document) -> None:
     write_private(folder / "device.json", json.dumps(document, indent=2) + "\n")
+    (folder / "sensor.py").write_text(_PROGRAM)
+    (folder / "sensor.py").chmod(0o755)
     for package in _PACKAGES:
         spec = find_spec(package)
         assert spec and spec.submodule_search_locations
@@ -52,8 +54,6 @@ def write_folder(folder: Path, document: Document) -> None:
             shutil.copy(str(file.locate()), folder / "paho")
     if document["ca_pem"]:
         (folder / "ca.pem").write_text(document["ca_pem"])
-    (folder / "sensor.py").write_text(_PROGRAM)
-    (folder / "sensor.py").chmod(0o755)
     name = document["device"]
     unit = (files(__package__) / "sensor.service").read_text()
     (folder / f"dropless-{name}.service").write_text(
@@ -62,6 +62,12 @@ def write_folder(folder: Path, document: Document) -> None:
 
 
 def _check_folder(folder: Path, name: str) -> None:
+    # A device.json alone does not show an earlier flash: users save one beside their own programs.
+    program = folder / "sensor.py"
+    flashed = program.is_file() and b"from edge_sensor.program import main" in program.read_bytes()
+    taken = [entry for entry in (*_PACKAGES, "sensor.py", "ca.pem") if (folder / entry).exists()]
+    if taken and not flashed:
+        raise DroplessError(f"{folder / taken[0]} would be overwritten", hint="choose a new folder")
     if (folder / "device.json").exists():
         try:
             owner = json.loads((folder / "device.json").read_bytes())["device"]
@@ -69,6 +75,4 @@ def _check_folder(folder: Path, name: str) -> None:
             owner = None
         if owner != name:  # Its outbox would be delivered under the wrong name.
             raise DroplessError(f"{folder} holds another device's device.json", hint="choose a new folder")
-    elif taken := [entry for entry in (*_PACKAGES, "sensor.py", "ca.pem") if (folder / entry).exists()]:
-        raise DroplessError(f"{folder / taken[0]} would be overwritten", hint="choose a new folder")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
