@@ -15,18 +15,21 @@ def around_refusals(write: Callable[[Sequence[Entry]], Result], entries: Sequenc
     """Write the entries in order, halving a batch that is refused until the message at fault stands alone."""
     try:
         result = write(entries)
+    except errors.OutOfMemory:  # Rows spread over years lock more partitions than a default server allows.
+        if len(entries) == 1:
+            raise
     except psycopg.Error as error:
         if not _is_about_the_data(error):
             raise
-        detail = f"PostgreSQL refused a row: {error.diag.message_primary or error}"
+        if len(entries) == 1:
+            detail = f"PostgreSQL refused a row: {error.diag.message_primary or error}"
+            yield write([entries[0].refused(REFUSED_ROW, detail)])
+            return
     else:
         yield result
         return
-    if len(entries) == 1:
-        yield write([entries[0].refused(REFUSED_ROW, detail)])
-    else:
-        yield from around_refusals(write, entries[: len(entries) // 2])
-        yield from around_refusals(write, entries[len(entries) // 2 :])
+    yield from around_refusals(write, entries[: len(entries) // 2])
+    yield from around_refusals(write, entries[len(entries) // 2 :])
 
 
 def _is_about_the_data(error: psycopg.Error) -> bool:
