@@ -87,7 +87,7 @@ def id_keys(entries: Sequence[Entry]) -> list[bytes]:
     """A key for each row that has an id, in order."""
     return [
         blake2b(
-            f"{row.table}\0{row.device}\0{row.sensor}\0{row.type}\0{row.identity.key}".encode(),
+            f"{row.table}\0{row.device}\0{row.sensor or ''}\0{row.type}\0{row.identity.key}".encode(),
             digest_size=16,
         ).digest()
         for entry in entries
