@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from core.contract import MQTT_PACKET_BYTES_MAX, outbox_lines, parse_outbox_topic
+from core.contract import MQTT_PACKET_BYTES_MAX, device_and_channel, outbox_lines, parse_outbox_topic
 from core.kafka import Record
 from edge_sensor.protocol import AUDIT_CHANNEL, LINES_MAX
 from writer.entry import BAD_OUTBOX_MESSAGE, TOO_LARGE, Entry, refusal
@@ -34,7 +34,7 @@ def derive_batches(deriver: Deriver, arrivals: Iterable[Arrival]) -> Iterator[li
     for message_id, record, device in arrivals:
         if record.cut_from:
             detail = f"{record.cut_from} bytes is over {MQTT_PACKET_BYTES_MAX}; only its start is kept"
-            entry = Entry(message_id, record, device, refusal(TOO_LARGE, detail))
+            entry = _refused(message_id, record, device, TOO_LARGE, detail)
         elif record.topic.startswith("outbox/"):
             entry = _outbox_entry(deriver, message_id, record, device)
         else:
@@ -50,15 +50,21 @@ def derive_batches(deriver: Deriver, arrivals: Iterable[Arrival]) -> Iterator[li
         yield batch
 
 
+def _refused(message_id: int, record: Record, device: str | None, reason: str, detail: str) -> Entry:
+    """An outbox's message comes with no device, and its dead letter must still name one."""
+    named = device_and_channel(record.topic)
+    return Entry(message_id, record, named[0] if named else device, refusal(reason, detail))
+
+
 def _outbox_entry(deriver: Deriver, message_id: int, record: Record, device: str | None) -> Entry:
     outbox = parse_outbox_topic(record.topic)
     if outbox is None:
         detail = f"the topic must be outbox/DEVICE/CHANNEL/STREAM/FIRST-LAST, with 1 to {LINES_MAX} numbers"
-        return Entry(message_id, record, device, refusal(BAD_OUTBOX_MESSAGE, detail))
+        return _refused(message_id, record, device, BAD_OUTBOX_MESSAGE, detail)
     lines = outbox_lines(record.payload)
     if len(lines) != (count := outbox.last - outbox.first + 1):
         detail = f"the topic numbers {count} readings, but the payload has {len(lines)} lines"
-        return Entry(message_id, record, outbox.device, refusal(BAD_OUTBOX_MESSAGE, detail))
+        return _refused(message_id, record, device, BAD_OUTBOX_MESSAGE, detail)
     if outbox.channel != AUDIT_CHANNEL:
         outcome = deriver.derive(record.topic, record.payload, record.received_at, outbox.device)
         return Entry(message_id, record, outbox.device, outcome, outbox)
