@@ -44,6 +44,7 @@ class Outbox:
         self._current: dict[str, Stream] = {}  # By channel.
         self._bytes = 0
         self._undeleted: list[tuple[int, int, int]] = []  # Receipted while the disk refused writes.
+        self._unmarked: set[tuple[int, int, int]] = set()  # Sent while it did.
         self._booted_at = 0
         self._time_source = _UNSURE
         try:
@@ -60,6 +61,9 @@ class Outbox:
             for key, channel, name, last, discarded in rows.fetchall():
                 stream = self.streams.setdefault(name, Stream(key, channel, name, current=False, last=last))
                 stream.last, stream.held = last, self._held(key, 1, last)
+                for receipted, low, high in self._undeleted:  # Their rows may go at any moment.
+                    if receipted == key:
+                        stream.held = without_range(stream.held, low, high)
                 stream.discarded = [(low, high) for low, high in json.loads(discarded)]
                 if channel != AUDIT_CHANNEL:
                     self._bytes += self._size(key, 1, last)
@@ -155,9 +159,10 @@ class Outbox:
         lines: list[bytes] = []
         marked = True
         with explained(self.path):
-            query = f"SELECT body, time, sent FROM readings WHERE {IN_RANGE} ORDER BY number"
+            query = f"SELECT number, body, time, sent FROM readings WHERE {IN_RANGE} ORDER BY number"
             rows = self._db.execute(query, (stream.id, first, last))
-            for body, time, sent in rows:
+            for number, body, time, sent in rows:
+                assert number == first + len(lines)  # A line's place in its message is its number.
                 line = readings.line(body, time)
                 bytes_max -= len(line) + 1
                 if bytes_max < 0 and lines:
@@ -166,9 +171,15 @@ class Outbox:
                 marked = marked and sent
             rows.close()
         if not marked:
-            values = (stream.id, first, first + len(lines) - 1)
-            self._write(f"UPDATE readings SET sent = 1 WHERE {IN_RANGE} AND NOT sent", values)
+            self._unmarked.add((stream.id, first, first + len(lines) - 1))
+            self._mark_sent()
         return lines
+
+    def _mark_sent(self) -> bool:
+        statement = f"UPDATE readings SET sent = 1 WHERE {IN_RANGE} AND NOT sent"
+        if self._unmarked and self._write(statement, *self._unmarked):
+            self._unmarked.clear()
+        return not self._unmarked
 
     def release(self, receipted: Iterable[tuple[Stream, int, int]]) -> None:
         for stream, first, last in receipted:
@@ -199,12 +210,13 @@ class Outbox:
         """If the clock has been set, gives this boot's unsent readings their true times."""
         booted_at = self._clock.booted_at()
         if abs(booted_at - self._booted_at) >= CLOCK_STEP_MIN:
-            self._write(
-                "UPDATE readings SET time = since_boot + ?1 WHERE NOT sent AND time_source = ?2"
-                " AND stream IN (SELECT id FROM streams WHERE boot = ?3)"
-                " AND abs(time - since_boot - ?1) >= ?4",
-                (booted_at, _UNSURE, self._clock.boot, CLOCK_STEP_MIN // 2),
-            )
+            if self._mark_sent():  # Else a reading that has been sent could change its bytes.
+                self._write(
+                    "UPDATE readings SET time = since_boot + ?1 WHERE NOT sent AND time_source = ?2"
+                    " AND stream IN (SELECT id FROM streams WHERE boot = ?3)"
+                    " AND abs(time - since_boot - ?1) >= ?4",
+                    (booted_at, _UNSURE, self._clock.boot, CLOCK_STEP_MIN // 2),
+                )
             self._time_source = _SYNCHRONISED if self._clock.synchronised() else _UNSURE
             self._booted_at = booted_at
         elif abs(booted_at - self._booted_at) > 1_000:
@@ -223,13 +235,15 @@ class Outbox:
         newest = "SELECT max(position) FROM commands"
         self._write(f"DELETE FROM commands WHERE position <= ({newest}) - ?", (COMMANDS_REMEMBERED,))
 
-    def _write(self, statement: str, values: tuple[object, ...]) -> None:
+    def _write(self, statement: str, *values: tuple[object, ...]) -> bool:
         """Bookkeeping that must not stop the outbox from draining when the disk is full."""
         try:
             with explained(self.path), self._db:
-                self._db.execute(statement, values)
+                self._db.executemany(statement, values)
         except SensorError as error:
             log.warning("%s", error)
+            return False
+        return True
 
     def close(self) -> None:
         self.repair_times()

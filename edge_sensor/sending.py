@@ -29,7 +29,7 @@ assert CHUNK_BYTES_MAX < protocol.PAYLOAD_BYTES_MAX
 
 RECEIPT_SECONDS_MIN, RECEIPT_SECONDS_MAX = 4.0, 24.0  # Doubles with each miss. Jitter adds up to a half.
 SLOWEST_BYTES_PER_SECOND = 1_000  # After a miss, a message is also given time to cross a link this slow.
-RECONNECT_SECONDS_MIN, RECONNECT_SECONDS_MAX = 1.0, 12.0  # Doubles with each failure. Jitter shortens it.
+RECONNECT_SECONDS_MIN, RECONNECT_SECONDS_MAX = 1.0, 6.0  # Doubles with each failure. Jitter shortens it.
 STEADY_SECONDS = 30.0  # A link that lasted this long was a good one.
 
 _RECEIPT = re.compile(rf"({protocol.NAME})/({protocol.NAME})/([0-9]{{1,18}})-([0-9]{{1,18}})")
@@ -77,7 +77,7 @@ class Sender:
         self._connected_at, self._flights = None, []
         longest = min(RECONNECT_SECONDS_MIN * 2.0 ** min(self._failures, 10), RECONNECT_SECONDS_MAX)
         self._failures += 1
-        return retry_after + self._random.uniform(0.1, 1) * longest
+        return max(retry_after * self._random.uniform(1, 1.2), self._random.uniform(0.1, 1) * longest)
 
     def _start_again(self) -> None:
         self._flights, self._chunk_bytes = [], CHUNK_BYTES_MIN

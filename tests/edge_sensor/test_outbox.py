@@ -81,6 +81,20 @@ def test_a_full_disk_is_told_to_the_caller_and_the_outbox_still_drains(start):
     assert take_all(outbox, "value") == list(range(10))
 
 
+def test_receipts_that_a_failing_disk_could_not_write_stay_in_force_after_a_refused_reading(start):
+    outbox = start()
+    outbox.add(encoded([1, 2, 3, 4]))
+    [stream] = outbox.streams.values()
+    outbox._db.execute("PRAGMA query_only = ON")
+    outbox.release([(stream, 1, 2)])
+    with pytest.raises(SensorError):
+        outbox.add(encoded([5]))
+    outbox._db.execute("PRAGMA query_only = OFF")
+    outbox.release([(stream, 4, 4)])
+    assert stream.held == [(3, 3)]
+    assert take_all(outbox, "value") == [3]
+
+
 def test_ctrl_c_just_after_a_commit_reuses_no_number(start, monkeypatch):
     def interrupt_once(*_):
         monkeypatch.undo()

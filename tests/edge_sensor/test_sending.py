@@ -126,7 +126,7 @@ def test_a_receipt_deletes_exactly_its_numbers_and_other_text_deletes_nothing():
 def test_reconnects_back_off_with_jitter_and_honour_retry_after():
     senders = [make(seed=seed)[1] for seed in range(50)]
     rounds = [[sender.disconnected(0) for sender in senders] for _ in range(8)]
-    assert max(rounds[0]) <= 1 < min(rounds[-1])
+    assert max(rounds[0]) <= 1 < max(rounds[-1])
     assert max(rounds[-1]) <= sending.RECONNECT_SECONDS_MAX
     assert len(set(rounds[-1])) == 50
     assert senders[0].disconnected(0, retry_after=100) > 100
