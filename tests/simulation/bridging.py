@@ -1,9 +1,9 @@
 """The real Relay, between a simulated broker, spool and Kafka."""
 
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from bridge.relay import Parcel, Relay
+from bridge.relay import Relay
 from core.kafka import Record
 from tests.simulation.field import EPOCH_US
 
@@ -80,12 +80,12 @@ class Spool:
     def put(self, parcels):
         keys = range(self.last_key + 1, self.last_key + 1 + len(parcels) * self.has_room)
         for key, parcel in zip(keys, parcels, strict=False):
-            self.parcels[key], self.last_key = (list(parcel.messages), parcel.received_at), key
+            self.parcels[key], self.last_key = replace(parcel, spool_key=key), key
         return keys
 
-    def first_after(self, key):
-        found = min((other for other in self.parcels if other > key), default=None)
-        return found and Parcel(*self.parcels[found], spool_key=found)
+    def first_after(self, key, *, held_back=False):
+        later = (each for other, each in self.parcels.items() if other > key and each.held_back == held_back)
+        return next(map(replace, later), None)
 
     def delete(self, parcels):
         for parcel in parcels:
@@ -97,11 +97,12 @@ class Bridge:
 
     def __init__(self, world):
         self.world, self.spool = world, Spool()
+        self.rate = world.random.choice([1e6, 1e6, 100])  # At the last, devices count as flooding.
         self.crash()
 
     def crash(self):
         self.producer = Producer(self.world.kafka)
-        self.relay = Relay(self.producer, self.spool, spool_after=1)
+        self.relay = Relay(self.producer, self.spool, spool_after=1, device_bytes_per_second=self.rate)
         self.reconnect()
 
     def reconnect(self):

@@ -1,12 +1,14 @@
 """The simulated devices, their network and the broker. The outbox and its Sender are the real ones."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from unittest import mock
 
 from edge_sensor import outbox as outbox_module
 from edge_sensor import readings
 from edge_sensor.database import open_database
+from edge_sensor.errors import SensorError
 from edge_sensor.outbox import Outbox
 from edge_sensor.sending import Sender
 
@@ -49,10 +51,16 @@ class OutboxDevice:
         self.world, self.name = world, name
         self.clock = Clock(world)
         self.database = open_database(None, name, durable=False)
-        self.recorded = []
-        self.crash()
+        self.recorded, self.disk_works = [], True
+        self.forgot_what_it_sent = False
+        self._start()
 
     def crash(self):
+        # A failing disk could not note it. If the clock is then set, a resend differs in its time.
+        self.forgot_what_it_sent |= bool(self.outbox._unmarked)
+        self._start()
+
+    def _start(self):
         self.outbox = SeededOutbox(self.database, self.name, self.clock, self.world.random)
         self.sender = Sender(self.outbox, self.world.random, report_interval=20)
         self.online = False
@@ -62,9 +70,10 @@ class OutboxDevice:
         values = [self.world.new_value() for _ in range(random.randint(1, 4))]
         channel = random.choice(["telemetry", "telemetry", "alarms"])
         batch = [readings.encode(("level", value), channel, self.clock.since_boot()) for value in values]
-        self.outbox.add(batch, sending_now=self.sender.sends_at_once)
-        self.sender.recorded(self.world.now)
-        self.recorded += values
+        with suppress(SensorError):
+            self.outbox.add(batch, sending_now=self.sender.sends_at_once)
+            self.sender.recorded(self.world.now)
+            self.recorded += values
 
     def work(self):
         now = self.world.now
@@ -72,8 +81,9 @@ class OutboxDevice:
             self.online = True
             self.sender.connected(now)
         self.sender.expire(now)
-        while message := self.sender.next_message(now):
-            self.world.network.send(self._arrive, message)
+        with suppress(SensorError):  # As the Courier does, when a report cannot be written.
+            while message := self.sender.next_message(now):
+                self.world.network.send(self._arrive, message)
 
     def _arrive(self, message):
         self.world.broker.publish((f"outbox/{self.name}/{message.name}", message.payload))
@@ -90,6 +100,10 @@ class OutboxDevice:
         if self.online:
             self.online = False
             self.sender.disconnected(self.world.now)
+
+    def toggle_disk(self):
+        self.disk_works = not self.disk_works
+        self.database.execute(f"PRAGMA query_only = {not self.disk_works}")
 
     def set_clock(self):
         self.clock.error_us = self.world.random.choice([0, -3600, 300]) * 10**6

@@ -6,7 +6,7 @@ import pytest
 
 from bridge import relay
 from bridge.relay import Relay
-from edge_sensor import sending
+from edge_sensor import outbox, sending
 from tests.simulation import writing
 from tests.simulation.field import OutboxDevice
 from tests.simulation.world import World
@@ -20,6 +20,7 @@ SEEDS_TO_CATCH = range(1, 301)
 def small_limits(monkeypatch):
     """So that a short schedule fills the bridge, and resends are cut up differently from first copies."""
     monkeypatch.setattr(relay, "UNCONFIRMED_MESSAGES_MAX", 8)
+    monkeypatch.setattr(outbox.log, "disabled", True)
     monkeypatch.setattr(sending, "CHUNK_BYTES_MIN", 200)
 
 

@@ -7,6 +7,7 @@ from random import Random
 from tests.simulation.bridging import Bridge, Kafka, Partition
 from tests.simulation.field import Broker, Network, OutboxDevice, StockDevice
 from tests.simulation.writing import Database, Writer
+from writer.entry import REUSED_STREAM
 
 STEPS = 160
 DRAIN_TURNS_MAX = 400
@@ -51,6 +52,7 @@ class World:
             lambda: device().crash(),
             lambda: device().disconnect(),
             lambda: device().set_clock(),
+            lambda: device().toggle_disk(),
             lambda: random.choice(self.writers).crash(),
             lambda: random.choice(self.writers).take_over(),
             lambda: random.choice(self.writers).lose_commit_reply(),
@@ -101,6 +103,9 @@ class World:
     def _heal(self):
         bridge, devices = self.bridge, self.outbox_devices.values()
         self.kafka.up = bridge.spool.has_room = True
+        for device in devices:
+            if not device.disk_works:
+                device.toggle_disk()
         self.drained = False
         for _ in range(DRAIN_TURNS_MAX):
             for device in devices:
@@ -122,6 +127,7 @@ class World:
         copies = Counter((device, value) for device, value, _ in database.rows)
         recorded = {(name, value) for name, each in self.outbox_devices.items() for value in each.recorded}
         per_record = Counter(database.rows)
+        excused = any(each.forgot_what_it_sent for each in self.outbox_devices.values())
         found = {
             "outbox reading lost": recorded - copies.keys(),
             "stock reading lost": self.broker.owed - copies.keys(),
@@ -131,7 +137,11 @@ class World:
             "record typed twice": {key for key, count in per_record.items() if count > 1},
             "record stored twice": {key for key, count in Counter(database.message_ids).items() if count > 1},
             "row invented": copies.keys() - recorded - set(self.broker.accepted),
-            "dead letter": database.dead_letters,
+            "dead letter": [
+                problem
+                for problem in database.dead_letters
+                if not (excused and problem.reason == REUSED_STREAM)
+            ],
             "gap reported without cause": database.gaps if not self.topics_remade else [],
             "never drained": not self.drained,
         }
