@@ -79,7 +79,6 @@ def _print_report(report: Report) -> None:
         f"Rows: {report.rows:,}. Lost: {report.total.lost:,}. Doubled: {report.total.doubled:,}. "
         f"Wrong: {report.wrong:,}. Deep audit: {report.audit}.",
         f"Recoveries over {RECOVERY_SECONDS_MARK} s: {report.slow_recoveries:,} of {report.total.count:,}.",
-        *(f"Dead letters for {reason}: {count:,}." for reason, count in report.dead_letters.items()),
         *(f"Tracebacks in the log of {name}: {count:,}." for name, count in report.tracebacks.items()),
         *(f"Problem: {problem}." for problem in report.problems),
         "PASSED" if report.ok else f"FAILED. Run it again with: --seed {report.seed} --logs FOLDER",

@@ -152,7 +152,9 @@ def _fill_outbox_disk(rig: Rig, random: Random) -> bool:
 def _fill_kafka_disk(rig: Rig, random: Random) -> bool:
     """The longest log has room for a part of one more batch."""
     logs = rig.settings.data_folder("kafka").glob(f"log/{rig.settings.kafka.telemetry_topic}-*/*.log")
-    return fill_disk(rig, "kafka", max(log.stat().st_size for log in logs) + 100, 1 + _seconds(random))
+    longest, kafka = max(log.stat().st_size for log in logs), rig.process("kafka")
+    fill_disk(rig, "kafka", longest + 100, 1 + _seconds(random))
+    return kafka is not None and not kafka.alive()  # It halts at the first write that fails.
 
 
 def _fill_postgres_disk(rig: Rig, random: Random) -> bool:

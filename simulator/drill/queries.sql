@@ -1,8 +1,10 @@
 -- name: newest
 -- In this series the time rises with the serial number, so the index leads straight to the newest.
-SELECT s.device,
-       (SELECT value FROM readings.measurements WHERE series_id = s.id ORDER BY time DESC LIMIT 1)::bigint
-FROM fleet.series s
+SELECT s.device, newest.value::bigint, newest.time
+FROM fleet.series s,
+LATERAL (
+    SELECT * FROM readings.measurements WHERE series_id = s.id AND time >= %s ORDER BY time DESC LIMIT 1
+) newest
 WHERE s.type = %s AND s.sensor = 'unit-0';
 
 -- name: rows
@@ -15,4 +17,6 @@ COPY (
 ) TO STDOUT (FORMAT binary);
 
 -- name: dead_letters
-SELECT reason, count(*) FROM ingest.dead_letters GROUP BY reason;
+SELECT format('%s line %s is a dead letter (%s; %s in all)', topic, line, detail, count(*) OVER ())
+FROM ingest.dead_letters
+LIMIT 5;

@@ -48,7 +48,6 @@ class Report(Struct, kw_only=True):
     rows: int
     wrong: int
     audit: str
-    dead_letters: dict[str, int]
     tracebacks: dict[str, int]
     """By log file."""
     problems: list[str]

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from random import Random
 
@@ -43,7 +43,7 @@ def run_drill(
     faults: Sequence[Fault] = FAULTS,
     keep_logs: Path | None = None,
 ) -> Report:
-    """Goes on until it has had `count` faults and at least `readings` readings."""
+    """Goes on until it has had `count` faults and at least `readings` readings, or until Ctrl-C."""
     rate = min(readings / (count * SECONDS_PER_FAULT), READINGS_PER_SECOND_MAX)
     with running_rig(rate, say, keep_logs) as rig:
         ledgers = {name: sensor.ledger for name, sensor in rig.sensors.items()}
@@ -52,10 +52,11 @@ def run_drill(
             if not drill.wait_for_flow(drill.started_at):
                 raise DroplessError(drill.problems[0], hint=SEE_LOGS)
             schedule = rounds(seed, faults, count)
-            while len(drill.struck) < count and not drill.problems:
-                drill.play(next(schedule)[: count - len(drill.struck)])
-            while rig.recorded < readings and not drill.problems:
-                drill.wait_for_flow(time.monotonic())
+            with suppress(KeyboardInterrupt):
+                while len(drill.struck) < count and not drill.problems:
+                    drill.play(next(schedule)[: count - len(drill.struck)])
+                while rig.recorded < readings and not drill.problems:
+                    drill.wait_for_flow(time.monotonic())
         say("Delivering what the sensors still hold, and checking every row.")
         with ThreadPoolExecutor(len(rig.sensors)) as threads:
             list(threads.map(lambda sensor: sensor.finish(), rig.sensors.values()))
@@ -119,9 +120,9 @@ class _Drill:
                 connection, settings, end_offsets=ends, wait_seconds=RECOVERY_SECONDS_MAX, deep=True
             )
             found = compare(stored_rows(connection), ledgers, rig.epoch_us, rig.mapping_scale)
-            dead_letters = {row[0]: row[1] for row in connection.execute(SQL["dead_letters"])}
+            dead_letters = [text for (text,) in connection.execute(SQL["dead_letters"])]
         disagreement = audit_disagreement(audited, found)
-        problems = [*self.problems, *found.examples, *([disagreement] if disagreement else [])]
+        problems = [*self.problems, *found.examples, *dead_letters, *([disagreement] if disagreement else [])]
         times = [each.recovery_seconds for each in self.struck]
         logs = {
             name: path.read_bytes().count(b"Traceback (most") for name, path in log_files(settings).items()
@@ -139,7 +140,6 @@ class _Drill:
             rows=found.rows,
             wrong=found.wrong,
             audit=audited.verdict,
-            dead_letters=dead_letters,
             tracebacks={name: count for name, count in logs.items() if count},
             problems=problems,
             faults=fault_rows(self._rounds, found.flaws, self.started_at),

@@ -6,6 +6,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Self
 
 import psycopg
@@ -43,11 +44,13 @@ class Watcher:
         return [device for device, newest in self._newest.items() if newest < since]
 
     def _watch(self) -> None:
+        times = dict.fromkeys(self._ledgers, datetime.fromtimestamp(0, UTC))
         while not self._stop.wait(POLL_SECONDS):
             with suppress(psycopg.Error), connect(self._settings) as connection:
                 while not self._stop.wait(POLL_SECONDS):
-                    for device, serial in connection.execute(SQL["newest"], [CLOCKED]):
-                        if serial is not None:
-                            self._newest[device] = self._ledgers[device].batch_of(serial).began_at
+                    found = connection.execute(SQL["newest"], [min(times.values()), CLOCKED])
+                    for device, serial, stated in found:
+                        self._newest[device] = self._ledgers[device].batch_of(serial).began_at
+                        times[device] = stated
                     if (oldest := min(self._newest.values())) > self._progress[-1][0]:
                         self._progress.append((oldest, time.monotonic()))
