@@ -18,11 +18,11 @@ Message = tuple[str, bytes]  # An MQTT topic and its payload.
 class Delivery:
     """The progress of messages that were sent together."""
 
-    def __init__(self, messages: Sequence[Message]) -> None:
-        self.messages = messages
+    def __init__(self, messages: Sequence[Message], alarms_topic: str) -> None:
+        self.messages, self._alarms_topic = messages, alarms_topic
         self.unanswered = len(messages)
         self.error: str | None = None
-        self._refused: set[tuple[bytes | None, bytes]] = set()
+        self._refused: set[tuple[tuple[str, bool], bytes]] = set()
 
     @property
     def confirmed(self) -> bool:
@@ -33,19 +33,20 @@ class Delivery:
         return [
             (topic, payload)
             for topic, payload in self.messages
-            if (_route(topic)[0].encode(), payload[:PAYLOAD_BYTES_MAX]) in self._refused
+            if (_route(topic), payload[:PAYLOAD_BYTES_MAX]) in self._refused
         ]
 
     def _report(self, error: confluent_kafka.KafkaError | None, record: confluent_kafka.Message) -> None:
         if error is None:
             self.unanswered -= 1
         else:
-            self._refuse(error.str(), record.key(), record.value() or b"")
+            route = ((record.key() or b"").decode(), record.topic() == self._alarms_topic)
+            self._refuse(error.str(), route, record.value() or b"")
 
-    def _refuse(self, error: str, key: bytes | None, payload: bytes) -> None:
+    def _refuse(self, error: str, route: tuple[str, bool], payload: bytes) -> None:
         self.unanswered -= 1
         self.error = error
-        self._refused.add((key, payload[:PAYLOAD_BYTES_MAX]))
+        self._refused.add((route, payload[:PAYLOAD_BYTES_MAX]))
 
 
 class Producer:
@@ -73,11 +74,11 @@ class Producer:
 
     def send(self, messages: Sequence[Message], received_at: int) -> Delivery:
         """`received_at` is in microseconds since 1970. The Delivery moves on only inside `poll`."""
-        delivery = Delivery(messages)
+        delivery = Delivery(messages, self._topics[1])
         self.disk_problem = disk_problem(self._disk, self._free_megabytes_min)
         if self.disk_problem:  # Kafka halts when it cannot write.
             for topic, payload in messages:
-                delivery._refuse(self.disk_problem, _route(topic)[0].encode(), payload)
+                delivery._refuse(self.disk_problem, _route(topic), payload)
             return delivery
         produce, report, topics = self._producer.produce, delivery._report, self._topics
         arrival = (RECEIVED_AT_HEADER, b"%d" % received_at)
@@ -94,7 +95,7 @@ class Producer:
             try:
                 produce(topics[is_alarm], payload, key, -1, report, None, 0, headers)
             except (confluent_kafka.KafkaException, BufferError) as error:
-                delivery._refuse(str(error), key.encode(), payload)
+                delivery._refuse(str(error), (key, is_alarm), payload)
         return delivery
 
     def poll(self, timeout: float = 0) -> None:
