@@ -3,9 +3,10 @@ from typing import Literal
 
 from pydantic import Field
 
+from core.settings.database import Postgres
 from core.settings.field import Broker, Ingest, Mqtt, Network
 from core.settings.history import History
-from core.settings.pipeline import Bridge, Kafka, Postgres, Writer
+from core.settings.pipeline import Bridge, Kafka, Writer
 from core.settings.reading import Api
 from core.settings.section import Section
 from core.settings.watching import Grafana, Monitor, Prometheus
