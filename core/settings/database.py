@@ -37,7 +37,7 @@ class Postgres(Section):
                 "write it as postgresql://user:password@host/database, "
                 "with any @ / % or space in the password as %40 %2F %25 %20"
             )
-        return url
+        return url or None
 
 
 def _reads_as_meant(url: str) -> bool:

@@ -74,7 +74,7 @@ class Mqtt(Section):
                 "write it as mqtt://user:password@host:1883 or mqtts://, "
                 "with any / ? or # in the password as %2F %3F %23"
             )
-        return url
+        return url or None
 
 
 def _reads_as_meant(url: str) -> bool:

@@ -65,3 +65,9 @@ def test_two_stacks_on_one_registry_never_share_a_brokers_name(tmp_path):
 def test_each_unsafe_topic_setting_is_named_alone(name, value):
     (risk,) = topic_risks(SAFE | {name: value}, replicas=3, retention_hours=72)
     assert f"; set {name}=" in risk
+
+
+def test_an_empty_address_means_the_managed_server(tmp_path):
+    (tmp_path / "dropless.toml").write_text('mqtt.url = ""\npostgres.url = ""\nkafka.servers = ""\n')
+    settings = load_settings(tmp_path)
+    assert (settings.mqtt.url, settings.postgres.url, settings.kafka.servers) == (None, None, None)
