@@ -35,7 +35,7 @@ def history(pack: bool, as_json: bool) -> None:
     if done and done.held_up:
         note("A long query or transaction kept some of the work waiting. The next round will finish it.")
     if done and done.failures:
-        sys.exit("\n".join(f"dropless: {failure}" for failure in done.failures))
+        sys.exit("\n".join(f"dropless: {failure}" for failure in sorted(done.failures)))
 
 
 def _row(size: Size) -> dict[str, object]:

@@ -87,13 +87,15 @@ WITH messages AS NOT MATERIALIZED (
     WHERE %(devices)s::text[] IS NULL OR device = ANY(%(devices)s)
 ), found AS (
     SELECT message_id, count(*) AS rows, count(*) - count(line) + count(DISTINCT line) AS different
-    FROM ({rows}) typed {of_chosen_messages}
+    FROM ({rows}) typed WHERE {of_chosen_messages}
     GROUP BY message_id
 ), compared AS (
     SELECT m.id, m.device, m.stream_id, coalesce(f.rows, 0) AS rows,
            least(coalesce(f.different, 0), m.typed_rows) AS kept,
            -- Where retention has been, too few rows are no loss. Too many are still doubles.
-           CASE WHEN e.message_ids @> m.id THEN least(coalesce(f.different, 0), m.typed_rows)
+           CASE WHEN e.message_ids @> m.id OR (SELECT range_agg(message_ids) FROM ingest.expired
+                                               WHERE kind = 'typed' AND device IS NULL) @> m.id
+                THEN least(coalesce(f.different, 0), m.typed_rows)
                 ELSE m.typed_rows END AS typed_rows
     FROM messages m
     LEFT JOIN found f ON f.message_id = m.id
@@ -109,7 +111,7 @@ GROUP BY device;
 -- name: orphaned_rows
 SELECT device, count(*)
 FROM ({rows}) typed
-WHERE NOT EXISTS (SELECT FROM ingest.messages WHERE id = message_id)
+WHERE NOT EXISTS (SELECT FROM ingest.messages WHERE id = message_id AND {of_chosen_rows})
   AND NOT (SELECT coalesce(range_agg(message_ids), '{{}}') FROM ingest.expired WHERE kind = 'raw') @> message_id
   AND (%(devices)s::text[] IS NULL OR device = ANY(%(devices)s))
 GROUP BY device;

@@ -38,7 +38,8 @@ def audit(
     Kafka passes what the monitor found `overdue` instead.
     """
     found, caught_up = find_overdue(connection, settings, devices, end_offsets, wait_seconds)
-    return count(connection, devices, {**(overdue or {}), **found}, deep=deep, caught_up=caught_up)
+    overdue, managed = {**(overdue or {}), **found}, settings.mqtt.url is None
+    return count(connection, devices, overdue, deep=deep, caught_up=caught_up, managed_broker=managed)
 
 
 def find_overdue(
@@ -68,7 +69,13 @@ def find_overdue(
 
 
 def count(
-    connection: Connection, devices: Sequence[str], overdue: Overdue, *, deep: bool, caught_up: bool | None
+    connection: Connection,
+    devices: Sequence[str],
+    overdue: Overdue,
+    *,
+    deep: bool,
+    caught_up: bool | None,
+    managed_broker: bool = False,
 ) -> Audit:
     """Read after the writers' positions, so that it sees everything below them."""
     parameters = _parameters(devices) | {
@@ -83,7 +90,7 @@ def count(
         if unknown := [name for name in devices if name not in audits]:
             raise DroplessError(f"no device is named {unknown[0]!r}", hint="see: dropless device list")
         if deep:
-            _check_typed_rows(connection, audits, parameters)
+            _check_typed_rows(connection, audits, parameters, managed_broker)
         gaps = [Gap(*gap) for gap in connection.execute(_QUERIES["gaps"])]
     with_outbox = {name for name, has_outbox, *_ in rows if has_outbox}
     for name, device in audits.items():
@@ -125,7 +132,10 @@ def _device_audit(row: tuple[Any, ...], deep: bool) -> DeviceAudit:
 
 
 def _check_typed_rows(
-    connection: Connection, audits: dict[str | None, DeviceAudit], parameters: dict[str, Any]
+    connection: Connection,
+    audits: dict[str | None, DeviceAudit],
+    parameters: dict[str, Any],
+    managed_broker: bool,
 ) -> None:
     def audit_of(name: str | None) -> DeviceAudit:
         return audits.setdefault(name, DeviceAudit(device=name, doubled=0, orphaned=0))
@@ -137,13 +147,18 @@ def _check_typed_rows(
         )
         for (name,) in connection.execute(_QUERIES["tables"])
     )
-    chosen = "" if parameters["devices"] is None else "WHERE message_id IN (SELECT id FROM messages)"
-    damaged = sql.SQL(_QUERIES["damaged_messages"]).format(rows=rows, of_chosen_messages=sql.SQL(chosen))
+    of_messages = of_rows = "true"
+    if parameters["devices"] is not None:
+        of_messages = "message_id IN (SELECT id FROM messages)"
+        if managed_broker:  # Then a row has its message's device, and no other device's history is read.
+            of_messages = of_rows = "device = ANY(%(devices)s)"
+    damaged = sql.SQL(_QUERIES["damaged_messages"]).format(rows=rows, of_chosen_messages=sql.SQL(of_messages))
+    orphans = sql.SQL(_QUERIES["orphaned_rows"]).format(rows=rows, of_chosen_rows=sql.SQL(of_rows))
     for name, missing, numbered, doubled, message_ids in _run(connection, damaged, parameters):
         device = audit_of(name)
         device.stored = max(device.stored - int(numbered), 0)  # A mapping can make many rows of one reading.
         device.missing += int(missing)
         device.doubled = (device.doubled or 0) + int(doubled)
         device.damaged_messages = message_ids
-    for name, orphaned in _run(connection, sql.SQL(_QUERIES["orphaned_rows"]).format(rows=rows), parameters):
+    for name, orphaned in _run(connection, orphans, parameters):
         audit_of(name).orphaned = orphaned

@@ -5,10 +5,15 @@ from datetime import UTC, datetime, timedelta
 
 from core.kafka import Admin, Producer
 from core.settings.history import History
+from tests.support.publishing import reading
 from tests.support.stack import wait_until
 from writer.history.tending import tend_now
+from writer.replay.running import Replay
+from writer.replay.selection import Selection
 from writer.storage.values import as_microseconds
 
+VIEWS = ["ingest.messages", "ingest.unmapped", "ingest.dead_letters", "readings.measurements"]
+UNCHANGED = {"rows_changed": 0, "rows_added": 0, "rows_removed": 0, "messages_restored": 0}
 MIDNIGHT = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
 
 
@@ -54,3 +59,16 @@ def apply_mapping(stack, name, source):
 def partitions_of(stack, day):
     query = "SELECT relname FROM pg_class WHERE relkind = 'r' AND relname ~ %s ORDER BY 1"
     return [name for (name,) in stack.sql(query, [rf"^(messages|dead_letters|typed_\d+)_{day:%Y%m%d}$"])]
+
+
+def stock(device, value, at=None, kind="t"):
+    return f"devices/{device}/t", reading(value, kind, **({"timestamp": at.isoformat()} if at else {}))
+
+
+def replay(stack, source="raw", **selection):
+    with stack.connect() as connection:
+        return vars(Replay(stack.settings, Selection(**selection), source=source).run(connection).changes)
+
+
+def everything(stack, views=VIEWS):
+    return [stack.sql(f"SELECT v::text FROM {view} v ORDER BY 1", role="reader") for view in views]

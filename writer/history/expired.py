@@ -37,7 +37,8 @@ class Expired:
         if self._rows_before is not None:
             marks = connection.execute(SQL["last_typed"], [entries[0].id // IDS_PER_LOG])
             last: dict[str | None, int] = dict(marks.fetchall())
-            self._excused = {entry.id for entry in entries if entry.id <= last.get(owner(entry), -1)}
+            of_any = last.get(None, -1)
+            self._excused = {e.id for e in entries if e.id <= max(of_any, last.get(owner(e), -1))}
 
     def kept_rows(self, rows: Sequence[Values]) -> Sequence[Values]:
         if not self._excused:

@@ -23,7 +23,7 @@ WITH gone AS (
     RETURNING series_id, ids, row_count
 ), marked AS (
     INSERT INTO store.expired AS e
-    SELECT 'typed', device_id, lower(ids) / 1000000000000, max(upper(ids)) - 1
+    SELECT 'typed', CASE WHEN %(by_device)s THEN device_id END, lower(ids) / 1000000000000, max(upper(ids)) - 1
     FROM gone JOIN store.series ON id = series_id
     GROUP BY 2, 3
     ON CONFLICT (kind, log_id, device_id) DO UPDATE SET last_id = greatest(e.last_id, excluded.last_id)
@@ -37,4 +37,5 @@ SELECT coalesce(max(last_id), -1) FROM store.expired WHERE kind = 'raw' AND log_
 SELECT FROM store.expired WHERE kind = 'raw' LIMIT 1;
 
 -- name: last_typed
-SELECT name, last_id FROM store.expired JOIN store.devices ON id = device_id WHERE kind = 'typed' AND log_id = %s;
+SELECT name, last_id FROM store.expired LEFT JOIN store.devices ON id = device_id
+WHERE kind = 'typed' AND log_id = %s;

@@ -13,7 +13,7 @@ from psycopg import errors
 
 from core.postgres import Connection, connect
 from core.settings import Settings
-from core.settings.history import History
+from core.settings.files import disk_problem
 from writer.history.catalog import Packable, Partition, horizon, packables, partitions
 from writer.history.expiring import expire
 from writer.history.freeing import drop, drop_if_empty
@@ -30,7 +30,6 @@ _SESSION = """
     SET work_mem = '64MB';
     SET extra_float_digits = 1;
     SET statement_timeout = 0;
-    SET client_connection_check_interval = '2s';
     SET idle_in_transaction_session_timeout = '10s';  -- A frozen process must not keep its locks.
 """
 _TURN = "hashtext('dropless packing')"
@@ -42,7 +41,7 @@ class Done:
     rows_expired: int = 0
     partitions_dropped: int = 0
     held_up: set[str] = field(default_factory=set)  # Tables that a long query or transaction was using.
-    failures: list[str] = field(default_factory=list)
+    failures: set[str] = field(default_factory=set)
 
 
 class _Stopped(Exception):
@@ -55,7 +54,7 @@ def keep_tending(settings: Settings, stop: threading.Event) -> None:
             with connect(settings) as connection:
                 if not connection.execute(f"SELECT pg_try_advisory_lock({_TURN})").fetchall()[0][0]:
                     continue
-                done = _Round(connection, settings.history, stop, at_once=False).run()
+                done = _Round(connection, settings, stop, at_once=False).run()
         except _Stopped:
             return
         except psycopg.Error as error:
@@ -71,14 +70,15 @@ def tend_now(settings: Settings) -> Done:
     """Pack every day that is old enough, even where waiting for its period's end would pack it tighter."""
     with connect(settings) as connection:
         connection.execute(f"SELECT pg_advisory_lock({_TURN})")
-        return _Round(connection, settings.history, threading.Event(), at_once=True).run()
+        return _Round(connection, settings, threading.Event(), at_once=True).run()
 
 
 class _Round:
     def __init__(
-        self, connection: Connection, history: History, stop: threading.Event, *, at_once: bool
+        self, connection: Connection, settings: Settings, stop: threading.Event, *, at_once: bool
     ) -> None:
-        self._connection, self._history, self._stop, self._at_once = connection, history, stop, at_once
+        self._connection, self._settings, self._stop, self._at_once = connection, settings, stop, at_once
+        self._history = history = settings.history
         self._closed_before = horizon(history.pack_after_days) if history.pack or at_once else 0
         self._done = Done()
         self._still_seen: list[Partition] = []
@@ -128,20 +128,28 @@ class _Round:
 
     def _pack(self, table: Packable, period: range, days: list[Partition]) -> None:
         if any(day.heap_bytes for day in days):
+            self._require_room()
             if not self._patiently(table.packed, partial(open_period, self._connection, table, period)):
                 return
             for rows in pack(self._connection, table, days):
                 self._done.rows_packed += rows
+                self._require_room()
                 self._pause(0)
         for day in days:
             self._free(day)
 
+    def _require_room(self) -> None:
+        """Packing frees disk in the end, so it goes on for a while after the writers have had to stop."""
+        disk, least = self._settings.managed_disk("postgres"), self._settings.postgres.free_megabytes_min
+        if problem := disk_problem(disk, least // 2):
+            raise errors.DiskFull(problem)
+
     def _expire(self, table: Packable) -> None:
-        before = self._expired_before(table)
+        before, by_device = self._expired_before(table), self._settings.mqtt.url is None
         with self._tending(table.name):
             for blocks in partitions(self._connection, table.packed) if before else ():
                 if blocks.day < before:
-                    for rows in expire(self._connection, table, blocks, before):
+                    for rows in expire(self._connection, table, blocks, before, by_device=by_device):
                         self._done.rows_expired += rows
                         self._pause(0)
                 if blocks.day + WINDOW_DAYS <= before:
@@ -187,4 +195,4 @@ class _Round:
         except psycopg.Error as error:
             if self._connection.broken:
                 raise
-            self._done.failures.append(f"cannot tend store.{table}: {error.diag.message_primary or error}")
+            self._done.failures.add(f"cannot tend store.{table}: {error.diag.message_primary or error}")

@@ -255,6 +255,7 @@ END $$;
 
 -- What retention has deleted, so that the audit can tell it from a loss.
 -- For each device and log, the last message whose raw row, or any of whose typed rows, expired.
+-- For typed rows, no device stands for all of them.
 CREATE TABLE store.expired (
     kind      text NOT NULL CHECK (kind IN ('raw', 'typed')),
     device_id integer,
