@@ -103,7 +103,7 @@ def _properties(settings: Settings, bind: str) -> dict[str, object]:
         "share.coordinator.state.topic.min.isr": 1,
         "group.initial.rebalance.delay.ms": 0,
         # After a crash the node cannot register again until its old session has run out.
-        "broker.session.timeout.ms": 4000,
+        "broker.session.timeout.ms": 2000,
         "broker.heartbeat.interval.ms": 500,
         "metadata.max.idle.interval.ms": 0,  # Or an idle node syncs an empty record twice a second.
         "log.cleaner.dedupe.buffer.size": 4 * 1024 * 1024,  # The default takes 128 MB of the heap.
