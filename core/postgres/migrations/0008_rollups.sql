@@ -79,14 +79,17 @@ BEGIN
 END $$;
 
 -- One column of one series in buckets of one width, which are counted from 1970 in UTC.
+-- A series without that column gives no rows, since a join may try series that its WHERE rules out later.
 CREATE FUNCTION fleet.rollup(series integer, column_name text, since timestamptz, until timestamptz, width interval)
 RETURNS TABLE ("time" timestamptz, count bigint, min numeric, max numeric, mean numeric, last numeric)
 LANGUAGE sql STABLE STRICT SET timezone = 'UTC' AS $$
     SELECT edges[bucket], summaries[1][1]::bigint, summaries[1][2], summaries[1][3], trim_scale(summaries[1][4]),
            summaries[1][5]
-    FROM fleet.series s,
-         (SELECT ARRAY(SELECT generate_series(date_bin(width, since, 'epoch'), until, width))) AS cut (edges),
-         fleet.summarize(s.table_name, ARRAY[column_name], ARRAY[series], edges, since, until, true)
-    WHERE s.id = series AND summaries[1][1] > 0
+    FROM (SELECT ARRAY(SELECT generate_series(date_bin(width, since, 'epoch'), until, width))) AS cut (edges),
+         fleet.summarize(
+             (SELECT name FROM fleet.series s JOIN ingest.tables t ON t.name = s.table_name
+              WHERE s.id = series AND columns @> jsonb_build_array(jsonb_build_object('name', column_name))),
+             ARRAY[column_name], ARRAY[series], edges, since, until, true)
+    WHERE summaries[1][1] > 0
     ORDER BY bucket
 $$;
