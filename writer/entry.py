@@ -20,6 +20,7 @@ REUSED_STREAM = "reused_stream"
 REUSED_ID = "reused_id"
 TOO_MANY_SERIES = "too_many_series"
 TOO_MANY_STREAMS = "too_many_streams"
+TOO_MANY_HOLES = "too_many_holes"
 REFUSED_ROW = "refused_row"
 REASONS = (
     *fates.REASONS,
@@ -29,6 +30,7 @@ REASONS = (
     REUSED_ID,
     TOO_MANY_SERIES,
     TOO_MANY_STREAMS,
+    TOO_MANY_HOLES,
     REFUSED_ROW,
 )
 
@@ -63,6 +65,10 @@ class Entry(Struct, gc=False):
 
     def refused(self, reason: str, detail: str) -> "Entry":
         return replace(self, outcome=refusal(reason, detail))
+
+    def unnumbered(self, reason: str, detail: str) -> "Entry":
+        """Refused before its numbers count as stored, so that a redrive can still claim them."""
+        return replace(self, outcome=refusal(reason, detail), outbox=None, reports=())
 
 
 def refusal(reason: str, detail: str) -> Outcome:

@@ -192,8 +192,14 @@ def test_what_kafka_refuses_is_told_from_an_outage(kafka, change, words):
             admin.ensure_topics()
             admin.require_access()
 
-    with pytest.raises(KafkaRefused, match=words):
-        check()
+    def refusal():
+        with pytest.raises(KafkaUnavailable) as raised:
+            check()
+        return (
+            raised.value if raised.type is KafkaRefused else None
+        )  # A slow answer looks like none, at first.
+
+    assert words in str(wait_until(refusal))
 
 
 def test_a_closed_port_is_an_outage_but_tls_to_a_plain_one_is_not(kafka):

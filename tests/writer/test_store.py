@@ -19,6 +19,11 @@ NOW = time.time_ns() // 1000
 
 
 @pytest.fixture(scope="module")
+def stack(make_module_stack):
+    return make_module_stack()
+
+
+@pytest.fixture(scope="module")
 def write(stack):
     """On a log of its own, which no writer reads and which ends with the module."""
     with stack.connect() as connection:
@@ -94,6 +99,18 @@ def test_streams_past_the_hourly_limit_are_dead_letters_that_can_be_redriven(sta
         (1,),
         (2,),
     ]
+
+
+def test_a_stream_with_too_many_holes_gets_dead_letters_that_can_be_redriven(stack, write, monkeypatch):
+    monkeypatch.setattr("writer.storage.streams.HOLES_MAX", 10)
+    sent = [outbox_message("skipping", "s", number, [reading(number)]) for number in range(1, 27, 2)]
+    assert fates(write(sent[:11]) + write(sent[11:12])) == ["typed"] * 12
+    assert fates(write([sent[12], outbox_message("steady", "s", 1, [reading(1)])])) == [
+        "dead_letter",
+        "typed",
+    ]
+    stack.cli("dead-letters", "redrive", "--device", "skipping")
+    assert stack.value("SELECT count(*) FROM readings.measurements WHERE device = 'skipping'") == 13
 
 
 pieces = st.sampled_from(

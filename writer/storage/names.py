@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from sys import intern
 from typing import Any
 
-from msgspec.structs import replace
-
 from core.postgres import Connection, load_queries
 from writer.entry import TOO_MANY_SERIES, TOO_MANY_STREAMS, Entry
 from writer.mapping.outcome import Problem, Row
@@ -84,7 +82,7 @@ class Names:
             detail = (
                 f"the device opened over {STREAMS_PER_HOUR_MAX} streams in an hour; keep one for each start"
             )
-            return replace(entry, outbox=None, reports=()).refused(TOO_MANY_STREAMS, detail)
+            return entry.unnumbered(TOO_MANY_STREAMS, detail)
         rows: list[Row] = []
         problems = list(entry.outcome.problems)
         for row in entry.outcome.rows:

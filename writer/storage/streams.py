@@ -1,18 +1,20 @@
 """Which numbers of each outbox stream are stored, and what the outboxes report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from core.contract import outbox_lines
 from core.postgres import Connection, load_queries
-from writer.entry import Entry
+from writer.entry import TOO_MANY_HOLES, Entry
 from writer.repeats import Span, StoredLines, StreamKey, mark_repeated_lines, spans_by_stream
 from writer.storage.names import Names
 from writer.storage.values import as_datetime, integers
 
 SQL = load_queries(__package__, "streams.sql")
+
+HOLES_MAX = 5_000  # In one stream's numbers. Every batch rewrites them all, which would slow other devices.
 
 
 def claim_numbers(
@@ -20,14 +22,18 @@ def claim_numbers(
 ) -> Sequence[Entry]:
     """Record the entries' numbers as stored, and return the entries without the lines that already were.
 
-    With `trust_ranges` off, a number counts as stored only if a raw row really holds it.
+    With `trust_ranges` off, a number counts as stored only if a raw row really holds it, and a stream may
+    have any number of holes.
     """
     spans = spans_by_stream(entries)
     if not spans:
         return entries
     keys = {names.streams[key]: key for key in spans}
     reported, backlogs = _reports(entries, names)
-    connection.execute(SQL["lock"], [integers([*keys, *(report["id"] for report in reported)])])
+    locking = {"ids": integers([*keys, *(report["id"] for report in reported)]), "holes": HOLES_MAX}
+    holed = {keys[row[0]] for row in connection.execute(SQL["lock"], locking).fetchall() if row[0] in keys}
+    if holed and trust_ranges:
+        return claim_numbers(connection, [_unless_in(holed, entry) for entry in entries], names)
     claimed = [(stream_id, *span) for stream_id, key in keys.items() for span in spans[key]]
     parameters = dict(zip(("id", "first", "last"), map(integers, zip(*claimed, strict=True)), strict=True))
     earliest = as_datetime(min([entry.record.received_at for entry in entries]))
@@ -37,6 +43,14 @@ def claim_numbers(
         connection.execute(SQL["backlog"], [msgspec.json.encode(backlogs).decode()])
     stored = _stored_lines(connection, known, keys, trust_ranges) if known else {}
     return mark_repeated_lines(entries, spans, stored)
+
+
+def _unless_in(holed: Collection[StreamKey], entry: Entry) -> Entry:
+    if (outbox := entry.outbox) and (outbox.device, outbox.channel, outbox.stream) in holed:
+        return entry.unnumbered(
+            TOO_MANY_HOLES, f"the stream has over {HOLES_MAX} holes; number without skipping"
+        )
+    return entry
 
 
 def _stored_lines(

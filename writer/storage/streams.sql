@@ -1,6 +1,11 @@
 -- name: lock
 -- In key order, so that two writers cannot wait for each other.
-SELECT count(*) FROM (SELECT FROM store.streams WHERE id = ANY (%s::bigint[]) ORDER BY id FOR UPDATE) locked;
+-- Returns those with too many holes. Most are too small to need counting.
+WITH locked AS MATERIALIZED (
+    SELECT id, stored FROM store.streams WHERE id = ANY (%(ids)s::bigint[]) ORDER BY id FOR UPDATE
+)
+SELECT id FROM locked
+WHERE CASE WHEN pg_column_size(stored) > 64 THEN (SELECT count(*) FROM unnest(stored)) > %(holes)s::integer + 1 END;
 
 -- name: claim
 -- Adds the numbers to each stream, and returns those that it already had.

@@ -145,7 +145,9 @@ def test_the_commands_shown_for_problems_run_and_fix_them(page, stack, pump):
     expect(page.get_by_role("group", name="watts")).to_have_attribute("data-points", "1")
 
 
-def test_no_page_is_wider_than_a_phone(page, pump):
+def test_no_page_is_wider_than_a_phone(page, stack, pump):
+    stack.cli("device", "add", "phone-unheard", "phone-revoked")  # So that the fleet shows every filter.
+    stack.cli("device", "revoke", "phone-revoked")
     page.set_viewport_size({"width": 360, "height": 700})
     ask = f"ask?who={pump['device']}&at={WALL_CLOCK}"
     for address in ("fleet", "", f"device?name={pump['device']}", ask, "problems"):
