@@ -150,10 +150,10 @@ def _fill_outbox_disk(rig: Rig, random: Random) -> bool:
 
 
 def _fill_kafka_disk(rig: Rig, random: Random) -> bool:
-    """The longest log has room for a part of one more batch."""
+    """The log that was last written to has room for a part of one more batch."""
     logs = rig.settings.data_folder("kafka").glob(f"log/{rig.settings.kafka.telemetry_topic}-*/*.log")
-    longest, kafka = max(log.stat().st_size for log in logs), rig.process("kafka")
-    fill_disk(rig, "kafka", longest + 100, 1 + _seconds(random))
+    active, kafka = max((log.stat() for log in logs), key=lambda log: log.st_mtime), rig.process("kafka")
+    fill_disk(rig, "kafka", active.st_size + 100, 1 + _seconds(random))
     return kafka is not None and not kafka.alive()  # It halts at the first write that fails.
 
 

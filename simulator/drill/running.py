@@ -89,6 +89,7 @@ class _Drill:
         self.struck += struck
         self._rounds.append(Round(self._elapsed(began), self._elapsed(time.monotonic()), struck))
         told = ", ".join(f"{each.fault} ({recovery_text(each.recovery_seconds)})" for each in struck)
+        told = told or "(nothing to strike)"
         self._say(
             f"{time.strftime('%T')} {len(self.struck):4} faults {self._rig.recorded:10,} readings  {told}"
         )
