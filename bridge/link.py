@@ -21,6 +21,7 @@ DROPPED_TOPIC = "$SYS/broker/publish/messages/dropped"
 _KEEPALIVE_SECONDS = 30
 _SILENCE_SECONDS_MAX = 15  # Three pings with no answer.
 _READ_BYTES = 256 << 10
+_BACKLOG_BYTES = 16 << 10  # The most that one read brings over TLS.
 _WINDOW = 20_000  # Messages that the broker may have unacknowledged. Mosquitto's own default is 20.
 _PUBACK = struct.Struct("!HH")  # Cheaper than building a packet object for each.
 _FOR_EVER = 0xFFFFFFFF
@@ -71,6 +72,7 @@ class Link:
         self._packet_ids: list[int] = []
         self._subscribing: dict[int, str] = {}
         self._heard_at = self._pinged_at = time.monotonic()
+        self.has_backlog = False  # Whether the last read suggests that more is waiting.
         self.broker_dropped: int | None = None  # Since the broker started, if it says.
         try:
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -175,7 +177,7 @@ class Link:
         chunk = self._socket.recv(_READ_BYTES)
         if not chunk:
             raise ConnectionError("the broker closed the connection")
-        self._heard_at = time.monotonic()
+        self._heard_at, self.has_backlog = time.monotonic(), len(chunk) >= _BACKLOG_BYTES
         unread = memoryview(self._partial + chunk)
         read, keeps, publish = mqtt5.read, self._keeps, mqtt5.PublishPacket
         messages, packet_ids = self._messages, self._packet_ids

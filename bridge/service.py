@@ -24,6 +24,7 @@ _BUSY_WAIT_SECONDS = 0.004  # Kafka's answers cannot wake the loop, so it looks 
 _IDLE_WAIT_SECONDS = 0.5
 _RECONNECT_SECONDS = 0.1  # Back before the devices are, since a broker that lost our session discards.
 _FINISH_SECONDS = 3
+_GATHER_SECONDS = 0.002
 _STALLED = "Kafka is not confirming; stock devices' messages go to the spool"
 
 
@@ -114,6 +115,8 @@ class Bridge:
             shed = self._relay.admit(messages, packet_ids, time.time_ns() // 1000, time.monotonic())
             self._metrics.messages.inc(len(messages))
             self._metrics.shed.inc(shed)
+            if not link.has_backlog:  # A turn of the loop costs as much as ten messages.
+                time.sleep(_GATHER_SECONDS)
 
     def _connect(self) -> None:
         spool, filters = self._spool, self._subscriptions.filters

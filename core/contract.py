@@ -47,7 +47,7 @@ def device_and_channel(topic: str) -> tuple[str, str] | None:
 
 def outbox_lines(payload: bytes) -> list[bytes]:
     """An outbox message's readings. Blank lines and the CR of a CRLF are not part of any."""
-    return [line for line in payload.splitlines() if line and not line.isspace()]
+    return list(filter(bytes.strip, payload.replace(b"\r", b"\n").split(b"\n")))
 
 
 def check_filter(topic_filter: str) -> None:

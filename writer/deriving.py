@@ -25,7 +25,7 @@ def tune_interpreter() -> None:
     """Batches make many objects and no cycles, and a thread that talks to PostgreSQL needs short turns."""
     gc.freeze()
     gc.set_threshold(200_000)
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.0002)
 
 
 def derive_batches(deriver: Deriver, arrivals: Iterable[Arrival]) -> Iterator[list[Entry]]:

@@ -20,6 +20,7 @@ _SETTINGS = {
     "queued.max.messages.kbytes": 8 << 10,
     "queued.min.messages": 30_000,
     "fetch.max.bytes": 4 << 20,
+    "max.partition.fetch.bytes": 512 << 10,  # So that one fetch has some of every partition.
     "fetch.queue.backoff.ms": 5,
     "fetch.error.backoff.ms": 100,
 }
