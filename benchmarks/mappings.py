@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import time
 from functools import partial
 
 from benchmarks import workload
@@ -56,15 +55,13 @@ def run(scale):
 
 
 def replay(servers, kafka, source, scale, count):
-    """The whole command, its start included, with every row changing."""
-    apply_mapping(servers, "meters", meter_mapping(scale))
+    """With every row changing. Like live writing, it is timed from its first commit to its last."""
+    table = apply_mapping(servers, "meters", meter_mapping(scale))
     servers.checkpoint()
     command, environment = servers.dropless(kafka, "replay", "meters", "--from", source, "--json")
-    began = time.monotonic()
     done = subprocess.run(command, env=environment, capture_output=True, check=True)
-    seconds = time.monotonic() - began
     check_count("replay", json.loads(done.stdout)["rows_changed"], count)
-    return Timing(count / seconds)
+    return Timing(servers.table_rate(table, count, lambda: True))
 
 
 def among_stored_ids(servers, kafka, count, stored):

@@ -191,7 +191,8 @@ class RecordReader(_Consumer):
     ) -> Iterator[list[Record]]:
         """The records from `first` up to, not including, `end`, a chunk at a time."""
         for runs in self._runs_from({partition: first}, count=count, size=size):
-            records = runs[partition]
+            if not (records := runs.get(partition)):
+                continue
             if wanted := [record for record in records if record.offset < end]:
                 yield wanted
             if records[-1].offset + 1 >= end:

@@ -4,9 +4,9 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 from psycopg import errors
 
@@ -25,7 +25,7 @@ from writer.storage.replacing import Changes, replace_derived
 from writer.storage.rules import RulesChanged, load_rules
 from writer.storage.store import Store, require_room
 
-_WORKERS = 2  # One derives while the other waits for PostgreSQL.
+_WORKERS = 3  # One derives while the others wait for PostgreSQL.
 _TRIES = 20  # For a chunk that meets a live writer's lock or claim.
 
 Progress = Callable[[int, int], None]  # Offsets passed, and in all.
@@ -108,8 +108,9 @@ class Replay:
 
     def _work(self, stretches: Iterator[Stretch]) -> None:
         try:
-            with connect(self.settings) as connection:
-                worker = _Worker(self, connection)
+            with connect(self.settings) as connection, ExitStack() as cleanup:
+                reader = cache(lambda: cleanup.enter_context(RecordReader(self.settings.kafka)))
+                worker = _Worker(self, connection, reader)
                 for stretch in stretches:
                     worker.replay(stretch)
         except BaseException:
@@ -118,8 +119,8 @@ class Replay:
 
 
 class _Worker:
-    def __init__(self, replay: Replay, connection: Connection) -> None:
-        self._replay, self._connection = replay, connection
+    def __init__(self, replay: Replay, connection: Connection, reader: Callable[[], RecordReader]) -> None:
+        self._replay, self._connection, self._reader = replay, connection, reader
         self._selection = replay.selection
         self._rules = load_rules(connection, replay.settings)
         self._store = Store(connection, replay.settings)
@@ -134,16 +135,15 @@ class _Worker:
             )
         if stretch.first >= stretch.end or self._replay.stop.is_set():
             return
-        with RecordReader(self._replay.settings.kafka) as reader:
-            limits = {"count": CHUNK_MESSAGES, "size": BATCH_BYTES_MAX}
-            for records in reader.between(stretch.partition, stretch.first, stretch.end, **limits):
-                self._take(
-                    stretch,
-                    "kafka",
-                    partial(kafka_chunk, connection, selection, log_id, records, self._rules.senders),
-                )
-                if self._replay.stop.is_set():
-                    return
+        limits = {"count": CHUNK_MESSAGES, "size": BATCH_BYTES_MAX}
+        for records in self._reader().between(stretch.partition, stretch.first, stretch.end, **limits):
+            self._take(
+                stretch,
+                "kafka",
+                partial(kafka_chunk, connection, selection, log_id, records, self._rules.senders),
+            )
+            if self._replay.stop.is_set():
+                return
 
     def _take(self, stretch: Stretch, source: Source, read: Callable[[], Chunk]) -> None:
         require_room(self._replay.settings)
@@ -167,19 +167,19 @@ class _Worker:
 
     def _replace(self, chunk: Chunk, source: Source) -> None:
         replay, selection, rules, stored = self._replay, self._selection, self._rules, chunk.stored
-        vouched = (
-            replay.settings.mqtt.url is None
-        )  # Otherwise the stored device may be an old mapping's idea.
+        # On the user's own broker, the stored device may be an old mapping's idea.
+        vouched = replay.settings.mqtt.url is None
+        theirs = selection.derived_before(stored, rules)
         arrivals = [
             (message_id, record, device if vouched else rules.senders.of(record.topic, record.received_at))
             for message_id, record, device in chunk.arrivals
-            if selection.may_take(record.topic, stored.get(message_id), rules)
+            if message_id in theirs or selection.may_take(record.topic, rules)
         ]
         write = partial(
             replace_derived, self._store, rules, stored, replay.settings.history, dry_run=replay.dry_run
         )
         for batch in derive_batches(rules.deriver, arrivals):
-            if entries := [entry for entry in batch if selection.takes(entry, stored.get(entry.id), rules)]:
+            if entries := [e for e in batch if e.id in theirs or selection.takes(e, stored.get(e.id))]:
                 for changes in around_refusals(write, entries):
                     with replay.lock:
                         replay.summary.changes.add(changes)

@@ -1,5 +1,6 @@
 """Which messages a replay takes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -61,27 +62,24 @@ class Selection:
             parts.append(sql.SQL("any_fates & 12 <> 0"))
         return sql.SQL(" AND ").join(parts)
 
-    def may_take(self, topic: str, stored: StoredMessage | None, rules: Rules) -> bool:
+    def derived_before(self, stored: Mapping[int, StoredMessage], rules: Rules) -> set[int]:
+        """The messages that these mappings gave rows or dead letters, or may have."""
+        if self.only_waiting:
+            return set()
+        table_ids = {SEVERAL_TABLES, *(rules.tables[name].id for name in self.mappings)}
+        return {message_id for message_id, message in stored.items() if message.table_id in table_ids}
+
+    def may_take(self, topic: str, rules: Rules) -> bool:
         """Spares deriving the messages that are clearly another mapping's."""
-        return self._derived_before(stored, rules) or any(
+        return not self.mappings or any(
             name not in rules.mappings or rules.mappings[name].might_match(topic) for name in self.mappings
         )
 
-    def takes(self, entry: Entry, stored: StoredMessage | None, rules: Rules) -> bool:
+    def takes(self, entry: Entry, stored: StoredMessage | None) -> bool:
         return (
-            self._derived_before(stored, rules)
+            not self.mappings
             or any(row.table in self.mappings for row in entry.outcome.rows)
             or any(problem.mapping in self.mappings for problem in entry.outcome.problems)
             # The mapping finds nothing in it, so it no longer waits.
             or (self.only_waiting and stored is not None and stored.fates != entry.outcome.fates)
         )
-
-    def _derived_before(self, stored: StoredMessage | None, rules: Rules) -> bool:
-        if not self.mappings:
-            return True
-        if stored is None or self.only_waiting:
-            return False
-        for name in self.mappings:
-            if stored.table_id == rules.tables[name].id:
-                return True
-        return stored.table_id == SEVERAL_TABLES

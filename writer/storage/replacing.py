@@ -155,6 +155,8 @@ def _as_first_judged(
     kept: dict[tuple[int, str], list[Problem]] = defaultdict(list)
     for _, message_id, _, line, reason, _, _, detail in letters:
         kept[message_id, reason].append(Problem(line, reason, detail))
+    if not letters and not any(m.repeated_lines or m.fates == DEAD_LETTER for m in stored.values()):
+        return list(entries)
     judged, lettered = [], {message_id for message_id, _ in kept}
     for entry in entries:
         if repeated := stored[entry.id].repeated_lines:
@@ -180,15 +182,16 @@ def _replace_rows(
     dry_run: bool,
 ) -> None:
     gone, come = _differences(old, rows)
-    changed = (gone & come).total()
+    changed = gone.total() if gone.items() == come.items() else (gone & come).total()
+    differing_ids = gone.keys() | come.keys()
     changes.rows_changed += changed
     changes.rows_removed += gone.total() - changed
     changes.rows_added += come.total() - changed
     if not dry_run:
-        require_rows(connection, typed(table.id), gone | come)
-        rewrite_rows(connection, table.relation, table.copy_columns, gone | come, rows)
+        require_rows(connection, typed(table.id), differing_ids)
+        rewrite_rows(connection, table.relation, table.copy_columns, differing_ids, rows)
         return
-    for message_id in sorted(gone | come)[:EXAMPLES_MAX]:
+    for message_id in sorted(differing_ids)[:EXAMPLES_MAX]:
         before, after = ([row for row in side if row[MESSAGE_ID] == message_id] for side in (old, rows))
         sides = {
             "before": sorted(set(before) - set(after), key=repr),
@@ -203,16 +206,13 @@ def _replace_rows(
 
 def _differences(old: Sequence[Values], new: Sequence[Values]) -> tuple[Counter[int], Counter[int]]:
     """For each message, how many of its old rows are not among the new, and the reverse."""
-    before, after = set(old), set(new)
-    gone, come = before - after, after - before
-    if len(before) == len(old) and len(after) == len(new):
-        return Counter([row[MESSAGE_ID] for row in gone]), Counter([row[MESSAGE_ID] for row in come])
-    surplus = Counter(old)
-    surplus.subtract(new)
-    return (
-        Counter([row[MESSAGE_ID] for row in surplus.elements()]),
-        Counter([row[MESSAGE_ID] for row in (-surplus).elements()]),
-    )
+    if old == new:
+        return Counter(), Counter()
+    if not set(old).isdisjoint(new):
+        surplus = Counter(old)
+        surplus.subtract(new)
+        old, new = list(surplus.elements()), list((-surplus).elements())
+    return Counter([row[MESSAGE_ID] for row in old]), Counter([row[MESSAGE_ID] for row in new])
 
 
 def _restate_raw_rows(
