@@ -14,7 +14,7 @@ from core.settings import Settings, load_settings
 from core.settings.files import write_private
 from core.settings.loading import SECRETS_FILE, SETTINGS_FILE
 from core.settings.model import SECTIONS
-from stack.ports import free_blocks
+from stack.ports import BLOCK, WRITERS_MAX, free_blocks
 from stack.template import annotated_settings, is_password
 
 KEYS = [f"{section}.{name}" for section, model in SECTIONS.items() for name in model.model_fields]
@@ -81,7 +81,9 @@ def move_to_free_ports(folder: Path) -> None:
 
 def _free_ports() -> dict[str, object]:
     keys = [key for key in KEYS if key.endswith("port")]
-    return dict(zip(keys, free_blocks(len(keys)), strict=True))
+    keys.sort(key=lambda key: key == "writer.metrics_port")  # Further writers take the ports after it.
+    assert len(keys) + WRITERS_MAX <= BLOCK
+    return {key: port for port, key in enumerate(keys, start=free_blocks(1)[0])}
 
 
 def parse_setting(assignment: str) -> tuple[str, object]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from core import DroplessError
 from core.settings import Settings
 from stack import logs
-from stack.ports import BLOCK, is_free
+from stack.ports import WRITERS_MAX, is_free
 from stack.processes import Process
 from stack.servers.mosquitto import Mosquitto
 from stack.services import Service, configure_logging, stop_on_signals
@@ -28,11 +28,11 @@ def run_service(settings: Settings, kind: str, *, index: int | None, with_mosqui
 
 def _free_writer_index(settings: Settings) -> int:
     first = settings.writer.processes if supervisor_pid(settings) else 0
-    for index in range(first, BLOCK):
+    for index in range(first, WRITERS_MAX):
         if is_free(settings.writer.metrics_port + index, settings.monitor.metrics_bind):
             return index
     raise DroplessError(
-        f"the {BLOCK} ports from writer.metrics_port on are all taken",
+        f"the {WRITERS_MAX} ports from writer.metrics_port on are all taken",
         hint="stop a writer, or run this one on another machine",
     )
 

@@ -3,7 +3,8 @@ import socket
 from pathlib import Path
 
 FIRST_PORT = 10_000
-BLOCK = 10  # The most writers that `up` runs: each takes the port after the last one's.
+WRITERS_MAX = 10  # That `up` runs. Each takes the port after the last one's.
+BLOCK = 32  # Room for all of a stack's ports, so that any one in use keeps other stacks out of the rest.
 
 
 def is_free(port: int, host: str = "127.0.0.1") -> bool:
@@ -29,4 +30,18 @@ def free_blocks(count: int) -> list[int]:
     shuffled = random.SystemRandom().sample(blocks, len(blocks))
     shuffled.sort(key=lambda first: low - BLOCK < first <= high)
     free = (first for first in shuffled if all(map(is_free, range(first, first + BLOCK))))
-    return [next(free) for _ in range(count)]
+    reserved = (first for first in free if _reserve(first + BLOCK - 1))
+    return [next(reserved) for _ in range(count)]
+
+
+def _reserve(port: int) -> bool:
+    """Leave it in TIME_WAIT, so that for the next minute no other stack chooses its block."""
+    with socket.socket() as listener:
+        try:
+            listener.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+        listener.listen()
+        with socket.create_connection(("127.0.0.1", port)):
+            listener.accept()[0].close()
+    return True

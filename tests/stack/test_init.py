@@ -6,6 +6,7 @@ import pytest
 
 from core.settings import Settings, load_settings
 from stack.folder import KEYS, init_folder
+from stack.ports import free_blocks
 from tests.support.stack import run_cli
 
 
@@ -39,6 +40,11 @@ def test_free_ports_moves_every_port_to_one_of_its_own(tmp_path):
     ports = {value(settings, key) for key in keys}
     assert len(ports) == len(keys)
     assert not ports & {value(Settings(folder=tmp_path), key) for key in keys}
+
+
+def test_stacks_that_have_not_started_yet_are_given_different_ports():
+    blocks = [first for _ in range(100) for first in free_blocks(1)]  # By chance alone, some would be equal.
+    assert len(set(blocks)) == 100
 
 
 def test_a_second_init_changes_nothing(tmp_path):
