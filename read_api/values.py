@@ -62,8 +62,11 @@ def reading_maker(selected: Selected, zone: tzinfo) -> Callable[[Row], Reading]:
     return make
 
 
-def bucket_maker(selected: Selected, zone: tzinfo) -> Callable[[Row], Bucket]:
-    names = {table.name: [c.name for c in summary_columns(table)] for table in selected.tables.values()}
+def bucket_maker(selected: Selected, zone: tzinfo, *, with_last: bool = False) -> Callable[[Row], Bucket]:
+    names = {
+        table.name: [c.name for c in summary_columns(table, with_last=with_last)]
+        for table in selected.tables.values()
+    }
 
     def make(row: Row) -> Bucket:
         time, series_id, count, *values = row

@@ -30,6 +30,8 @@ class RangeQuestion(Ordered, Selecting):
 class BucketQuestion(Ranged, Selecting):
     bucket: str
     """A width such as `30s`, `5m`, `1h` or `1d`. Whole days begin at midnight in `zone`."""
+    last: bool = False
+    """Also give each column's `_last`, which takes longer."""
 
 
 class InstantQuestion(Zoned, Selecting):
@@ -87,8 +89,10 @@ def buckets(access: Admitted, asked: Annotated[BucketQuestion, Query()]) -> Page
     width, zone = bucketing.parse_width(asked.bucket), asked.shown_zone
     selected = select(access.reader, asked.selection)
     after = position(asked, bucketing.KEY)
-    rows = bucketing.buckets(access.reader, selected, asked.span, width, zone, after=after)
-    return page_in_time(rows, bucket_maker(selected, zone), asked, bucketing.KEY)
+    rows = bucketing.buckets(
+        access.reader, selected, asked.span, width, zone, after=after, with_last=asked.last
+    )
+    return page_in_time(rows, bucket_maker(selected, zone, with_last=asked.last), asked, bucketing.KEY)
 
 
 def _readings(

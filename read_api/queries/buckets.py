@@ -29,12 +29,8 @@ _SERIES_DAYS = 2000 * _DAY  # What one query reads. All but the last few days co
 _REACH_MAX = 8 * WINDOW_MAX
 _ORIGIN = datetime(2001, 1, 1)  # A Monday, so that weeks begin on one.
 _QUERY = load_queries(__package__, "readings.sql")["buckets"]
-_SUMMARIES = {  # fleet.summarize gives a column's count, min, max and mean, all as numeric.
-    "float": ", {0}[2]::float8, {0}[4]::float8, {0}[3]::float8",
-    "integer": ", {0}[2]::bigint, {0}[4]::float8, {0}[3]::bigint",
-    "numeric": ", {0}[2], {0}[4], {0}[3]",
-    "boolean": ", {0}[2] = 1, {0}[4]::float8, {0}[3] = 1",
-}
+_PLACES = {"min": 2, "avg": 4, "max": 3, "last": 5}  # In what fleet.summarize gives for a column.
+_FROM_NUMERIC = {"float": "::float8", "integer": "::bigint", "numeric": "", "boolean": " = 1"}
 
 
 def parse_width(text: str) -> timedelta:
@@ -43,17 +39,24 @@ def parse_width(text: str) -> timedelta:
     return width
 
 
-def summary_columns(table: Table) -> list[Column]:
+def summary_columns(table: Table, *, with_last: bool = False) -> list[Column]:
     return [
         Column(f"{column.name}_{summary}", kind, column.unit)
-        for column in table.columns
-        if column.type in _SUMMARIES
-        for summary, kind in (
-            ("min", column.type),
-            ("avg", "numeric" if column.type == "numeric" else "float"),
-            ("max", column.type),
-        )
+        for column in _summed_columns(table)
+        for summary, kind in _summaries(column, with_last).items()
     ]
+
+
+def _summed_columns(table: Table) -> list[Column]:
+    return [column for column in table.columns if column.type in _FROM_NUMERIC]
+
+
+def _summaries(column: Column, with_last: bool) -> dict[str, str]:
+    """Each one's type."""
+    mean = "numeric" if column.type == "numeric" else "float"
+    return {"min": column.type, "avg": mean, "max": column.type} | (
+        {"last": column.type} if with_last else {}
+    )
 
 
 def edges_from(start: datetime, width: timedelta, zone: tzinfo) -> Iterator[datetime]:
@@ -73,29 +76,40 @@ def buckets(
     zone: tzinfo,
     *,
     after: Position | None = None,
+    with_last: bool = False,
 ) -> Iterator[Row]:
     """Only readings inside the span count, and a bucket with none is left out."""
     if after is not None:
         span = span.within(Span(after.key[0]))
-    tables = [_table_buckets(reader, table, span, width, zone) for table in selected.tables.values()]
+    tables = [
+        _table_buckets(reader, table, span, width, zone, with_last) for table in selected.tables.values()
+    ]
     merged = heapq.merge(*tables, key=itemgetter(0, 1))
     return (row for row in merged if after is None or row[:2] > after.key)
 
 
-def _table_buckets(reader: Reader, table: Table, span: Span, width: timedelta, zone: tzinfo) -> Iterator[Row]:
+def _table_buckets(
+    reader: Reader, table: Table, span: Span, width: timedelta, zone: tzinfo, with_last: bool
+) -> Iterator[Row]:
     left = stored_part(reader, table.view, span)
     if (left.end - left.start) // width > BUCKETS_MAX:
         raise DroplessError(
             f"the range has more than {BUCKETS_MAX:,} buckets", hint="widen them, or shorten the range"
         )
     series = id_array(table.series_ids)
-    columns = [column for column in table.columns if column.type in _SUMMARIES]
+    columns = _summed_columns(table)
     parts = [
-        sql.SQL(_SUMMARIES[column.type]).format(sql.SQL("summaries[{}]").format(place))
+        sql.SQL(", summaries[{}][{}]" + _FROM_NUMERIC[kind]).format(place, _PLACES[summary])
         for place, column in enumerate(columns, start=1)
+        for summary, kind in _summaries(column, with_last).items()
     ]
     query = table.statement(_QUERY, summaries=sql.Composed(parts))
-    asked = {"table": table.name, "columns": [column.name for column in columns], "series": series}
+    asked = {
+        "table": table.name,
+        "columns": [column.name for column in columns],
+        "series": series,
+        "last": with_last,
+    }
     reach = min(max(_DAY, _SERIES_DAYS / len(table.series_ids)), _REACH_MAX)
     per_query = max(1, min(EDGES_MAX, BATCH_ROWS_MAX // len(table.series_ids), reach // width))
     while left.start < left.end:

@@ -19,5 +19,6 @@ LATERAL (
 
 -- name: buckets
 SELECT bucket, series_id, readings {summaries}
-FROM fleet.summarize(%(table)s, %(columns)s::text[], %(series)s::integer[], %(edges)s::timestamptz[], %(start)s, %(end)s)
+FROM fleet.summarize(%(table)s, %(columns)s::text[], %(series)s::integer[], %(edges)s::timestamptz[],
+                     %(start)s, %(end)s, %(last)s)
 ORDER BY 1, 2

@@ -100,6 +100,17 @@ def test_buckets_sum_up_only_the_readings_inside_the_range(api, site):
     ]
 
 
+def test_a_buckets_last_value_is_the_latest_by_reading_time(api, stack, site):
+    ends = [(7, "10:30"), (9, "10:10"), (1, "10:20")]
+    send(
+        stack,
+        site["other"],
+        [reading("read_last", value) | {"timestamp": f"{THEN:%F}T{clock}Z"} for value, clock in ends],
+    )
+    [bucket] = ask(api, "buckets", type="read_last", bucket="1d", last="true")["items"]
+    assert bucket["values"] == {"value_min": 1, "value_avg": 17 / 3, "value_max": 9, "value_last": 7}
+
+
 def test_a_sensor_that_reports_the_largest_float_still_has_a_chart(api, stack, site):
     largest = 1.7976931348623157e308
     send(stack, site["other"], [reading("read_fault", largest), reading("read_fault", largest)])

@@ -79,7 +79,7 @@ def answers(stack):
             "buckets": [
                 {**bucket, "values": {k: v and f"{v:.12g}" for k, v in bucket["values"].items()}}
                 for width in ("1h", "1d", "31d")
-                for bucket in ask_all(api, "buckets", bucket=width, zone="Asia/Kolkata", **whole)
+                for bucket in ask_all(api, "buckets", bucket=width, zone="Asia/Kolkata", last="true", **whole)
             ],
         }
 
