@@ -32,6 +32,7 @@ from stack.logs import log_files
 SECONDS_PER_FAULT = 2.2  # About. The fleet's rate spreads the readings over that time.
 READINGS_PER_SECOND_MAX = 10_000
 RECOVERY_SECONDS_MAX = 60  # Then the drill fails.
+IDLE_ROUNDS_MAX = 10  # In a row, in which no fault found its target.
 
 
 def run_drill(
@@ -67,6 +68,7 @@ class _Drill:
     def __init__(self, rig: Rig, watcher: Watcher, say: Say) -> None:
         self._rig, self._watcher, self._say = rig, watcher, say
         self._rounds: list[Round] = []
+        self._idle_rounds = 0
         self.started_at = time.monotonic()
         self.struck: list[Struck] = []
         self.problems: list[str] = []
@@ -88,6 +90,9 @@ class _Drill:
         struck = [Struck(fault.name, self._recovery(max(end, clear_at))) for fault, end in landed]
         self.struck += struck
         self._rounds.append(Round(self._elapsed(began), self._elapsed(time.monotonic()), struck))
+        self._idle_rounds = 0 if struck else self._idle_rounds + 1
+        if self._idle_rounds == IDLE_ROUNDS_MAX:
+            self.problems.append(f"{IDLE_ROUNDS_MAX} rounds found nothing to strike; choose other faults")
         told = ", ".join(f"{each.fault} ({recovery_text(each.recovery_seconds)})" for each in struck)
         told = told or "(nothing to strike)"
         self._say(

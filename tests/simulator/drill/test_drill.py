@@ -54,6 +54,13 @@ def test_a_drill_fails_when_a_row_is_lost_and_another_doubled(monkeypatch):
     assert "Lost: 1. Doubled: 1. Wrong: 0. Deep audit: lost." in done.stdout
 
 
+def test_a_drill_ends_when_its_faults_never_find_their_target(monkeypatch):
+    monkeypatch.setattr(command, "FAULTS", [Fault("miss", "nothing", lambda rig, random: False)])
+    done = CliRunner().invoke(command.drill, ["--readings=10"], catch_exceptions=False)
+    assert done.exit_code == 1
+    assert "10 rounds found nothing to strike" in done.output
+
+
 def test_an_unknown_fault_is_refused_with_the_names_of_the_others():
     done = CliRunner().invoke(command.drill, ["--only=meteor"])
     assert done.exit_code == 2
