@@ -88,7 +88,7 @@ class Ingest:
                 if self._tls and time.monotonic() >= refresh_at:
                     refresh_at = time.monotonic() + CERTIFICATE_CHECK_SECONDS
                     self._tls.refresh()
-                await asyncio.sleep(0.1)
+                await asyncio.sleep(0.25)
             self._server.should_exit = True
             await serving
             confirming.cancel()

@@ -68,7 +68,7 @@ class Producer:
                 "compression.type": "none",  # Any consumer can read it with no extra library.
                 "message.max.bytes": KAFKA_RECORD_BYTES_MAX,
                 "queue.buffering.max.messages": 0,
-                "linger.ms": 10,  # Every batch costs Kafka three fsyncs.
+                "linger.ms": 20,  # Every batch costs Kafka three fsyncs.
             }
         )
 
