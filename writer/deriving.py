@@ -1,7 +1,6 @@
 """From Kafka records to entries, with no I/O: who sent each, and what it holds."""
 
 import gc
-import sys
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -21,11 +20,10 @@ BATCH_BYTES_MAX = 4 << 20
 Arrival = tuple[int, Record, str | None]  # A message's id, its record, and the device that sent it.
 
 
-def tune_interpreter() -> None:
-    """Batches make many objects and no cycles, and a thread that talks to PostgreSQL needs short turns."""
+def tune_collector() -> None:
+    """Batches make many objects and no cycles."""
     gc.freeze()
     gc.set_threshold(200_000)
-    sys.setswitchinterval(0.0002)
 
 
 def derive_batches(deriver: Deriver, arrivals: Iterable[Arrival]) -> Iterator[list[Entry]]:

@@ -1,6 +1,7 @@
 """A member of the writers' group. It waits out outages by starting again from PostgreSQL's offsets."""
 
 import logging
+import sys
 import threading
 import time
 
@@ -11,7 +12,7 @@ from core.kafka import Admin, KafkaUnavailable
 from core.kafka.clients import KafkaRefused
 from core.postgres import Connection, connect, migrate
 from core.settings import Settings
-from writer.deriving import tune_interpreter
+from writer.deriving import tune_collector
 from writer.housekeeping import Housekeeping
 from writer.metrics import Metrics
 from writer.risks import Risks
@@ -40,7 +41,8 @@ class Writer:
         return {"ok": ok, "problem": None if ok else self._problem, "risks": self._risks.found}
 
     def run(self, stop: threading.Event) -> None:
-        tune_interpreter()
+        tune_collector()
+        sys.setswitchinterval(0.0002)  # Or each of a lane's queries would wait for the deriving thread.
         housekeeping = Housekeeping(self._settings)
         for beside in (housekeeping, self._risks):
             threading.Thread(target=beside.run, args=[stop], daemon=True).start()

@@ -14,7 +14,7 @@ from core import DroplessError
 from core.kafka import Admin, KafkaUnavailable, RecordReader
 from core.postgres import Connection, connect
 from core.settings import Settings
-from writer.deriving import BATCH_BYTES_MAX, derive_batches, tune_interpreter
+from writer.deriving import BATCH_BYTES_MAX, derive_batches, tune_collector
 from writer.history.catalog import rows_held_still
 from writer.history.expired import any_raw_expired
 from writer.replay.planning import Source, Stretch, plan
@@ -51,7 +51,7 @@ class Replay:
         self._passed = self._total = 0
 
     def run(self, connection: Connection, progress: Progress = lambda *_: None) -> Summary:
-        tune_interpreter()
+        tune_collector()
         rules = load_rules(connection, self.settings)
         for name in self.selection.mappings:
             if name not in rules.tables:

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from psycopg import errors
 
 from core.postgres import Connection, load_queries
@@ -42,7 +43,7 @@ SQL = load_queries(__package__, "replacing.sql")
 EXAMPLES_MAX = 3
 
 
-class StoredMessage(NamedTuple):
+class StoredMessage(Struct, gc=False):
     """What a raw row says of its last derivation."""
 
     device: str | None
@@ -170,7 +171,10 @@ def _as_first_judged(
 
 
 def _may_be_cut(entry: Entry, stored: StoredMessage) -> bool:
-    return len(entry.record.payload) == PAYLOAD_BYTES_MAX and stored[1:3] == (DEAD_LETTER, 0)
+    return len(entry.record.payload) == PAYLOAD_BYTES_MAX and (stored.fates, stored.table_id) == (
+        DEAD_LETTER,
+        0,
+    )
 
 
 def _replace_rows(
@@ -229,9 +233,11 @@ def _restate_raw_rows(
         connection.execute(SQL["delete_raw"], [integers(lacking_ids)])
         copy_raw(connection, restated, names, tables)
     for entry in entries:
-        outcome = entry.outcome
+        if entry.id in lacking_ids:
+            continue
+        outcome, was = entry.outcome, stored[entry.id]
         now = (owner(entry), outcome.fates, table_id(outcome, tables), len(outcome.rows))
-        if entry.id not in lacking_ids and stored[entry.id][:4] != now:
+        if (was.device, was.fates, was.table_id, was.typed_rows) != now:
             updates.append((entry.id, entry.record.received_at, *now[1:], names.devices[now[0]] or 0))
             restated.append(entry)
     if updates:
