@@ -13,6 +13,9 @@ from core.settings.pipeline import Kafka
 from edge_sensor.protocol import ALARM_CHANNEL, PAYLOAD_BYTES_MAX
 
 Message = tuple[str, bytes]  # An MQTT topic and its payload.
+Route = tuple[str, bool]  # A record's key, and whether it is an alarm.
+
+_ROUTES_MAX = 20_000
 
 
 class Delivery:
@@ -22,7 +25,7 @@ class Delivery:
         self.messages, self._alarms_topic = messages, alarms_topic
         self.unanswered = len(messages)
         self.error: str | None = None
-        self._refused: set[tuple[tuple[str, bool], bytes]] = set()
+        self._refused: set[tuple[Route, bytes]] = set()
 
     @property
     def confirmed(self) -> bool:
@@ -43,7 +46,7 @@ class Delivery:
             route = ((record.key() or b"").decode(), record.topic() == self._alarms_topic)
             self._refuse(error.str(), route, record.value() or b"")
 
-    def _refuse(self, error: str, route: tuple[str, bool], payload: bytes) -> None:
+    def _refuse(self, error: str, route: Route, payload: bytes) -> None:
         self.unanswered -= 1
         self.error = error
         self._refused.add((route, payload[:PAYLOAD_BYTES_MAX]))
@@ -57,6 +60,7 @@ class Producer:
         self._disk, self._free_megabytes_min = disk, kafka.free_megabytes_min
         self.disk_problem: str | None = None
         self._topics = (kafka.telemetry_topic, kafka.alarms_topic)
+        self._routes: dict[str, Route] = {}
         self._producer = confluent_kafka.Producer(
             confluent_settings(kafka)
             | {
@@ -81,9 +85,10 @@ class Producer:
                 delivery._refuse(self.disk_problem, _route(topic), payload)
             return delivery
         produce, report, topics = self._producer.produce, delivery._report, self._topics
+        known_route = self._routes.get
         arrival = (RECEIVED_AT_HEADER, b"%d" % received_at)
         for topic, payload in messages:
-            key, is_alarm = _route(topic)
+            key, is_alarm = known_route(topic) or self._learn_route(topic)
             headers: list[tuple[str, str | bytes | None]] = [(TOPIC_HEADER, topic), arrival]
             if (
                 len(payload) > PAYLOAD_BYTES_MAX
@@ -102,9 +107,16 @@ class Producer:
         """Take Kafka's answers. Raises if the producer is beyond repair, which should end the process."""
         self._producer.poll(timeout)
 
+    def _learn_route(self, topic: str) -> Route:
+        route = _route(topic)
+        if len(topic) <= KEY_CHARS_MAX and not topic.startswith("outbox/"):  # Those never come again.
+            if len(self._routes) >= _ROUTES_MAX:
+                self._routes.clear()
+            self._routes[topic] = route
+        return route
 
-def _route(topic: str) -> tuple[str, bool]:
-    """The record's key, and whether it is an alarm."""
+
+def _route(topic: str) -> Route:
     if topic.startswith(("devices/", "outbox/")):
         levels = topic.split("/", 3)
         return levels[1][:KEY_CHARS_MAX], len(levels) > 2 and levels[2] == ALARM_CHANNEL
