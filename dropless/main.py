@@ -1,6 +1,7 @@
 """The entry point. A command's module is imported only when it runs, which keeps `--help` quick."""
 
 import importlib
+import io
 import sys
 
 import click
@@ -72,6 +73,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Devices' text must print whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         cli(prog_name="dropless")
     except DroplessError as error:

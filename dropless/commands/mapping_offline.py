@@ -76,7 +76,7 @@ def infer(
         _require_one(kinds)
     source = infer_mapping(kinds, name=name, zone=zone)
     compile_mapping(source, "the inferred mapping")
-    sys.stdout.buffer.write(source.encode())
+    sys.stdout.write(source)
 
 
 def _from_file(file: BinaryIO) -> list[Sample]:

@@ -23,6 +23,15 @@ def lines(*messages):
     return "".join(json.dumps(message) + "\n" for message in messages)
 
 
+def test_a_devices_text_prints_under_an_ascii_locale(run, monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    samples = lines({"topic": "rooms/1", "payload": '{"name": "Küche"}'})
+    mapping = run("infer", "--from", "samples", samples=samples).stdout
+    result = json.loads(run("test", "rooms", "--from", "samples", "--json", rooms=mapping).stdout)
+    assert result["rows"][0]["name"] == "Küche"
+
+
 def test_an_inferred_mapping_is_accepted_unedited_with_no_stack(run):
     samples = lines(
         *(
