@@ -54,12 +54,13 @@ class Session:
         """`topic_ids` is kept up to date by another thread."""
         settings, linger = self._settings, self._settings.writer.batch_delay_ms / 1000
         with ExitStack() as cleanup:
-            consumer = cleanup.enter_context(
-                GroupConsumer(settings.kafka, self._member, self._resume, self._release)
-            )
             for _ in range(_LANES):
                 lane = Lane(settings, cleanup.enter_context(connect(settings)), self._metrics)
                 self._lanes.append(cleanup.enter_context(closing(lane)))
+            # After the lanes, since it may be given partitions at any time, even as it closes.
+            consumer = cleanup.enter_context(
+                GroupConsumer(settings.kafka, self._member, self._resume, self._release)
+            )
             while not stop.is_set():
                 runs = consumer.read(
                     count=settings.writer.batch_size, size=BATCH_BYTES_MAX, wait=_WAIT_SECONDS, linger=linger

@@ -113,6 +113,17 @@ def test_a_row_that_postgresql_refuses_does_not_sink_its_batch(stack, device):
     assert (len(device.values()), device.dead_letters()) == (101, [])
 
 
+def test_a_writer_that_starts_during_a_long_mapping_change_waits_without_crashing(stack, device):
+    stack.hold("writer")
+    with stack.connect() as connection, connection.transaction():
+        connection.execute("SELECT pg_advisory_xact_lock(hashtext('dropless mappings'))")
+        stack.release("writer", wait=False)
+        wait_until(lambda: "lock timeout" in stack.log("writer"))
+    device.send(reading(1))
+    assert device.values() == [1]
+    assert "Traceback" not in stack.log("writer")
+
+
 def test_payloads_at_and_past_the_limits_end_quickly_and_others_carry_on(device):
     device.send(
         reading("x" * (PAYLOAD_BYTES_MAX - 100)),
