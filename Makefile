@@ -38,7 +38,7 @@ $(BIN)/pip:
 	@$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-.venv/.dev .venv/.dev,bench: .venv/.%: setup.cfg | $(BIN)/pip
+.venv/.dev .venv/.dev,bench: .venv/.%: setup.cfg constraints.txt | $(BIN)/pip
 	@echo "Installing dropless and its $* tools into .venv"
-	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[$*]'
 	@touch $@ .venv/.run
