@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
@@ -17,6 +18,9 @@ _live_stacks = []
 # The developer's own stack must never be the one under test.
 for _name in [name for name in os.environ if name.startswith("DROPLESS_")]:
     del os.environ[_name]
+
+# A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @contextmanager

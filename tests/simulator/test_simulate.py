@@ -20,11 +20,11 @@ def rows(stack, prefix):
 
 
 def test_a_thousand_messages_from_fifty_sensors_are_stored_and_the_writer_catches_up(stack):
-    done = stack.json("simulate", "--prefix=fifty", "--devices=50", "--rate=10", "--duration=2")
+    done = stack.json("simulate", "--prefix=crowd", "--devices=50", "--rate=10", "--duration=2")
     assert done["recorded"] == done["delivered"] == 1000
-    found = stack.json("audit", "--wait=60", *(f"fifty-{number:04}" for number in range(1, 51)), check=False)
+    found = stack.json("audit", "--wait=60", *(f"crowd-{number:04}" for number in range(1, 51)), check=False)
     assert (found["caught_up"], found["totals"]["devices"]["complete"]) == (True, 50)
-    assert rows(stack, "fifty") == (1000, 1000, 50)
+    assert rows(stack, "crowd") == (1000, 1000, 50)
 
 
 @pytest.mark.parametrize("flags", [(), ("--plain",), ("--http",)], ids=["mqtt", "plain", "http"])

@@ -115,13 +115,14 @@ def test_a_row_that_postgresql_refuses_does_not_sink_its_batch(stack, device):
 
 def test_a_writer_that_starts_during_a_long_mapping_change_waits_without_crashing(stack, device):
     stack.hold("writer")
+    earlier = len(stack.log("writer"))
     with stack.connect() as connection, connection.transaction():
         connection.execute("SELECT pg_advisory_xact_lock(hashtext('dropless mappings'))")
         stack.release("writer", wait=False)
-        wait_until(lambda: "lock timeout" in stack.log("writer"))
+        wait_until(lambda: "lock timeout" in stack.log("writer")[earlier:])
     device.send(reading(1))
     assert device.values() == [1]
-    assert "Traceback" not in stack.log("writer")
+    assert "Traceback" not in stack.log("writer")[earlier:]
 
 
 def test_payloads_at_and_past_the_limits_end_quickly_and_others_carry_on(device):
