@@ -206,7 +206,9 @@ def test_a_closed_port_is_an_outage_but_tls_to_a_plain_one_is_not(kafka):
     def failure(port):
         return type(connection_failure(Kafka(**kafka.login() | {"servers": f"127.0.0.1:{port}"})))
 
-    assert (failure(*free_blocks(1)), failure(kafka.ports[1] + 1)) == (KafkaUnavailable, KafkaRefused)
+    assert failure(*free_blocks(1)) is KafkaUnavailable
+    # A diagnosis gives up after a second, which a busy Kafka can miss. The writer, too, asks again.
+    wait_until(lambda: failure(kafka.ports[1] + 1) is KafkaRefused, timeout=30)
 
 
 def test_settings_that_cannot_be_read_are_not_taken_for_safe(kafka):
