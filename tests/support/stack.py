@@ -16,12 +16,16 @@ DROPLESS = [sys.executable, "-P", "-m", "dropless"]
 
 
 def wait_until(condition, timeout=90, what=None):
-    """Returns the condition's first true value."""
+    """Returns the condition's first true value. One that meets None or a missing key is not true yet."""
     deadline = time.monotonic() + timeout
-    while not (value := condition()):
+    while True:
+        try:
+            if value := condition():
+                return value
+        except (TypeError, LookupError) as not_yet:
+            value = not_yet
         assert time.monotonic() < deadline, f"waited {timeout} s for {what or condition}; last got {value!r}"
         time.sleep(0.1)
-    return value
 
 
 def run_cli(*arguments, check=True, timeout=180, **options):
