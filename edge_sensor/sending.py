@@ -77,7 +77,9 @@ class Sender:
         self._connected_at, self._flights = None, []
         longest = min(RECONNECT_SECONDS_MIN * 2.0 ** min(self._failures, 10), RECONNECT_SECONDS_MAX)
         self._failures += 1
-        return max(retry_after * self._random.uniform(1, 1.2), self._random.uniform(0.1, 1) * longest)
+        if retry_after:  # The server is there, and knows better than a backoff when to try again.
+            return retry_after * self._random.uniform(1, 1.2)
+        return self._random.uniform(0.1, 1) * longest
 
     def _start_again(self) -> None:
         self._flights, self._chunk_bytes = [], CHUNK_BYTES_MIN

@@ -10,7 +10,7 @@ from core.kafka import Delivery, Message, Producer
 
 CONFIRM_SECONDS = 8
 UNCONFIRMED_BYTES_MAX = 128_000_000  # A record stays in memory after its request has been given up.
-RETRY_AFTER_SECONDS = 1  # Kafka may be back at any moment, and clients add their own backoff.
+RETRY_AFTER_SECONDS = 2  # Kafka may be back at any moment.
 
 
 class Confirmer:

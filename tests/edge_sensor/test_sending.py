@@ -130,6 +130,7 @@ def test_reconnects_back_off_with_jitter_and_honour_retry_after():
     assert max(rounds[-1]) <= sending.RECONNECT_SECONDS_MAX
     assert len(set(rounds[-1])) == 50
     assert senders[0].disconnected(0, retry_after=100) > 100
+    assert all(2 <= sender.disconnected(0, retry_after=2) <= 2.4 for sender in senders)
 
 
 def test_reports_do_not_pile_up_and_a_full_outbox_still_makes_one():

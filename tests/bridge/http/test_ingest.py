@@ -91,7 +91,7 @@ def test_with_kafka_down_the_answer_is_503_and_a_retry_stores_each_reading_once(
     with http_client(login) as client:
         with stack.held("kafka"):
             answer = client.post("/v1/readings", json=numbered(0, 10))
-            assert (answer.status_code, answer.headers["Retry-After"]) == (503, "1")
+            assert (answer.status_code, answer.headers["Retry-After"]) == (503, "2")
             stack.wait_until(
                 lambda: "not confirming" in client.post("/v1/readings", json=numbered(0, 10)).text
             )
