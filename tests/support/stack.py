@@ -72,6 +72,11 @@ class Stack:
         rows = self.sql(query, parameters)
         return rows[0][0] if rows else None
 
+    def is_blocking(self, connection):
+        """Whether a query waits for one of that connection's locks."""
+        waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND %s = ANY (pg_blocking_pids(pid))"
+        return self.value(waiting, [connection.info.backend_pid])
+
     def add_device(self, name, *flags):
         """What `device add --json` prints."""
         return self.json("device", "add", name, *flags)

@@ -130,9 +130,7 @@ def test_a_killed_replay_goes_on_from_where_it_was(stack):
     with stack.connect() as blocker, blocker.transaction():
         blocker.execute(f"SELECT FROM store.typed_{table} WHERE c1 = 11999 FOR UPDATE")
         replay = stack.popen("replay", "long", "--from", "raw")
-        wait_until(
-            lambda: stack.value("SELECT count(*) FROM pg_locks WHERE NOT granted"), what="the last chunk"
-        )
+        wait_until(lambda: stack.is_blocking(blocker), what="the last chunk")
         replay.kill()
         replay.wait()
     summary = stack.json("replay", "long", "--from", "raw")
