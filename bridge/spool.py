@@ -3,6 +3,7 @@
 import logging
 import sqlite3
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -50,6 +51,7 @@ class Spool:
             ) from None
         self.messages: int = self._db.execute("SELECT coalesce(sum(count), 0) FROM parcels").fetchone()[0]
         self.problem: str | None = None
+        self._undeleted: list[list[int | None]] = []
 
     def close(self) -> None:
         self._db.close()
@@ -92,10 +94,14 @@ class Spool:
         )
 
     def delete(self, parcels: Sequence[Parcel]) -> None:
-        if parcels:
-            with self._db:
-                self._db.executemany("DELETE FROM parcels WHERE key = ?", [[p.spool_key] for p in parcels])
-            self.messages -= sum(len(parcel.messages) for parcel in parcels)
+        """On a full disk they stay until a later call. To exit would send them again at each start."""
+        self._undeleted += [[parcel.spool_key] for parcel in parcels]
+        self.messages -= sum(len(parcel.messages) for parcel in parcels)
+        if self._undeleted:
+            with suppress(sqlite3.OperationalError):
+                with self._db:
+                    self._db.executemany("DELETE FROM parcels WHERE key = ?", self._undeleted)
+                self._undeleted = []
 
     def recall(self, name: str) -> str | None:
         row = self._db.execute("SELECT value FROM notes WHERE name = ?", [name]).fetchone()

@@ -149,3 +149,17 @@ def test_a_flood_waits_on_disk_while_other_devices_go_straight_on(kafka, spool):
 def test_a_second_bridge_cannot_open_the_spool(spool, tmp_path):
     with pytest.raises(DroplessError, match="another bridge"):
         Spool(tmp_path)
+
+
+def test_a_spool_that_cannot_delete_sends_nothing_twice_and_catches_up(relay, kafka, spool):
+    take(relay, [stock(1)], [1], 0)
+    relay.advance(2)
+    assert spool.messages == 1
+    spool._db.execute("PRAGMA query_only = on")  # Writes fail, as on a full disk.
+    for now in range(3, 6):
+        kafka.confirm()
+        relay.advance(now)
+    assert (kafka.log, spool.messages, bool(spool.first_after(0))) == ([stock(1)], 0, True)
+    spool._db.execute("PRAGMA query_only = off")
+    relay.advance(6)
+    assert spool.first_after(0) is None
