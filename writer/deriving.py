@@ -64,7 +64,7 @@ def _outbox_entry(deriver: Deriver, message_id: int, record: Record, device: str
         detail = f"the topic numbers {count} readings, but the payload has {len(lines)} lines"
         return _refused(message_id, record, device, BAD_OUTBOX_MESSAGE, detail)
     if outbox.channel != AUDIT_CHANNEL:
-        outcome = deriver.derive(record.topic, record.payload, record.received_at, outbox.device)
+        outcome = deriver.derive(record.topic, record.payload, record.received_at, outbox.device, lines)
         return Entry(message_id, record, outbox.device, outcome, outbox)
     reports, problems = [], []
     for number, line in enumerate(lines, start=1):

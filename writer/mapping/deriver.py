@@ -42,8 +42,18 @@ class Deriver:
         self._route_chars = 0
         self._plans: dict[tuple[bool, tuple[Shape, ...]], Plan] = {}
 
-    def derive(self, topic: str, payload: bytes, received_at: int, device: str | None) -> Outcome:
-        """Never raises, whatever the bytes. `device` is the authenticated one, if that is known."""
+    def derive(
+        self,
+        topic: str,
+        payload: bytes,
+        received_at: int,
+        device: str | None,
+        lines: list[bytes] | None = None,
+    ) -> Outcome:
+        """Never raises, whatever the bytes. `device` is the authenticated one, if that is known.
+
+        `lines` are an outbox message's, if the caller has split them already.
+        """
         route = (
             self._routes.get(topic) or self._outbox_routes.get(topic.rpartition("/")[0]) or self._route(topic)
         )
@@ -52,7 +62,7 @@ class Deriver:
         draft = Draft(0, [], [], [], [], device, received_at, earliest, latest)
         try:
             if route.root == "outbox":
-                items = outbox_lines(payload)
+                items = lines or outbox_lines(payload)
             elif not payload or (route.plan.choices and _read_mapped(route, payload, None, draft)):
                 items = []
             elif route.root is None:
