@@ -23,6 +23,8 @@ SECONDS, SAMPLES = 1800, 180
 FLEETS = {"mqtt": ["--devices=40", "--units=3"], "http": ["--devices=5", "--http"], "plain": ["--plain"]}
 # Between the two halves of what follows the first third, which is the warm-up.
 GROWTH_MAX, GROWTH_MB_FREE, DESCRIPTORS_FREE = 0.05, 1, 2
+# It holds each file that it writes open until its checkpoint ends, so its lowest count is judged.
+CHECKPOINTER = "postgres checkpointer"
 
 Sample = tuple[float, int]  # Megabytes and descriptors.
 
@@ -50,6 +52,7 @@ def run(scale: float, show: Callable[[str], object] = lambda _: None) -> list[di
         pids = {name: records.read(name).process.pid for name in (SUPERVISOR, *records.names())}
         pids |= {name: fleet.pid for name, fleet in fleets.items()}
         processes = {name: psutil.Process(pid) for name, pid in pids.items()}  # One that ends is an error.
+        [processes[CHECKPOINTER]] = filter(_is_checkpointer, processes["postgres"].children())
         samples: dict[str, list[Sample]] = {name: [] for name in processes}
         start = time.monotonic()
         for number in range(SAMPLES):
@@ -70,15 +73,23 @@ def run(scale: float, show: Callable[[str], object] = lambda _: None) -> list[di
 
 
 def _sample(name: str, process: psutil.Process) -> Sample:
-    if name != "postgres":
-        return round(process.memory_info().rss / 1e6, 1), process.num_fds()
-    # Its processes share a cache of fixed size, which each would count again as it touched more of it.
-    memory, descriptors = 0, 0
-    for member in (process, *process.children()):
+    memory, descriptors = _own(process)
+    for child in process.children() if name == "postgres" else ():
         with suppress(psutil.NoSuchProcess):
-            used = member.memory_info()
-            memory, descriptors = memory + used.rss - used.shared, descriptors + member.num_fds()
-    return round(memory / 1e6, 1), descriptors
+            if not _is_checkpointer(child):
+                more_memory, more_descriptors = _own(child)
+                memory, descriptors = memory + more_memory, descriptors + more_descriptors
+    return round(memory, 1), descriptors
+
+
+def _own(process: psutil.Process) -> Sample:
+    """Without shared pages: the kernel takes those back when it likes, which could hide a leak."""
+    used = process.memory_info()
+    return (used.rss - used.shared) / 1e6, process.num_fds()
+
+
+def _is_checkpointer(process: psutil.Process) -> bool:
+    return "checkpointer" in " ".join(process.cmdline())
 
 
 def _stored(settings: Settings, expected: int) -> int:
@@ -92,9 +103,9 @@ def _stored(settings: Settings, expected: int) -> int:
 
 
 def _judge(name: str, samples: Sequence[Sample]) -> dict:
-    third = len(samples) // 3
+    third, typical = len(samples) // 3, min if name == CHECKPOINTER else median
     (memory, descriptors), (memory_later, descriptors_later) = (
-        map(median, zip(*part, strict=True)) for part in (samples[third : 2 * third], samples[2 * third :])
+        map(typical, zip(*part, strict=True)) for part in (samples[third : 2 * third], samples[2 * third :])
     )
     return {
         "work": f"Soak: {name}, from the middle third to the last",
