@@ -6,7 +6,7 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import TypeVar
 
@@ -28,12 +28,12 @@ def in_processes(
         pipes: dict[object, Connection] = {}
         for _ in range(count):
             ours, theirs = context.Pipe()
-            with theirs:
+            pipes[ours] = cleanup.enter_context(ours)
+            with theirs, _ignoring_ctrl_c():  # The process inherits that, and leaves Ctrl-C to this one.
                 process = context.Process(target=_serve, args=[work, theirs], daemon=True)
                 process.start()
             cleanup.callback(process.join)
             cleanup.callback(process.kill)
-            pipes[ours] = cleanup.enter_context(ours)
         while pipes:
             pipe = pipes[wait(list(pipes.values()))[0]]
             try:
@@ -52,6 +52,15 @@ def in_processes(
                 del pipes[pipe]
 
 
+@contextmanager
+def _ignoring_ctrl_c() -> Iterator[None]:
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
 def _serve(work: Callable[[Iterable[Job]], Iterable[Result]], pipe: Connection) -> None:
     def jobs() -> Iterator[Job]:
         while True:
@@ -60,17 +69,15 @@ def _serve(work: Callable[[Iterable[Job]], Iterable[Result]], pipe: Connection) 
                 return
             yield job
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         for result in work(jobs()):
             pipe.send((_RESULT, result))
         pipe.send((_DONE, None))
-    except (EOFError, BrokenPipeError):
-        pass  # The parent is gone.
     except Exception as error:
         error.add_note(traceback.format_exc())
-        pipe.send((_FAILED, error))
+        with suppress(ConnectionError):  # The error may be that the parent is gone.
+            pipe.send((_FAILED, error))
 
 
 def _end_with_parent() -> None:
