@@ -3,7 +3,6 @@
 import logging
 import sqlite3
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -52,6 +51,7 @@ class Spool:
         self.messages: int = self._db.execute("SELECT coalesce(sum(count), 0) FROM parcels").fetchone()[0]
         self.problem: str | None = None
         self._undeleted: list[list[int | None]] = []
+        self._delete_failed = False
 
     def close(self) -> None:
         self._db.close()
@@ -98,10 +98,15 @@ class Spool:
         self._undeleted += [[parcel.spool_key] for parcel in parcels]
         self.messages -= sum(len(parcel.messages) for parcel in parcels)
         if self._undeleted:
-            with suppress(sqlite3.OperationalError):
+            try:
                 with self._db:
                     self._db.executemany("DELETE FROM parcels WHERE key = ?", self._undeleted)
-                self._undeleted = []
+            except sqlite3.OperationalError as error:
+                if not self._delete_failed:
+                    log.error("cannot delete from the spool: %s; free some space before a restart", error)
+                self._delete_failed = True
+            else:
+                self._undeleted, self._delete_failed = [], False
 
     def recall(self, name: str) -> str | None:
         row = self._db.execute("SELECT value FROM notes WHERE name = ?", [name]).fetchone()
