@@ -89,7 +89,9 @@ def _own(process: psutil.Process) -> Sample:
 
 
 def _is_checkpointer(process: psutil.Process) -> bool:
-    return "checkpointer" in " ".join(process.cmdline())
+    with suppress(psutil.NoSuchProcess):
+        return "checkpointer" in " ".join(process.cmdline())
+    return False
 
 
 def _stored(settings: Settings, expected: int) -> int:

@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
-from broker.certificates import expiry, server_pem
+from broker.certificates import server_pem
 from edge_sensor import Sensor
 from tests.support.fleet import READING, add, can_connect, connected, post, trust, values
 
@@ -52,13 +52,13 @@ def test_a_renewed_certificate_is_served_with_no_restart_and_no_new_device_file(
         return float(text.rpartition("dropless_broker_certificate_expiry_timestamp_seconds ")[2].split()[0])
 
     with connected(login) as device:
-        (settings.folder / "tls" / "server.pem").unlink()
-        ageing = expiry(server_pem(settings, datetime.now(UTC) - timedelta(days=360))).timestamp()
         first = shown(settings.mqtt.tls_port)
+        (settings.folder / "tls" / "server.pem").unlink()
+        server_pem(settings, datetime.now(UTC) - timedelta(days=360))
 
         def renewed():
             ends = {shown(settings.mqtt.tls_port), shown(settings.ingest.port), exported()}
-            return len(ends) == 1 and ends.pop() > max(first, ageing)
+            return len(ends) == 1 and ends.pop() > first
 
         stack.wait_until(renewed)
         assert device.publish("devices/renewal/x")

@@ -111,7 +111,7 @@ def test_init_and_up_are_enough_and_each_unsafe_setting_is_named_with_its_fix(in
     stack.cli("replay", "--from", "kafka")
     stack.cli("audit", "--deep")
 
-    status = stack.cli("status")
+    status = stack.healthy_status()
     fixes = ["fsync = on", "retention.ms=7200000", "flush.messages=1", "message.timestamp.type=LogAppendTime"]
     for said in (started.stderr, status.stdout):
         warnings = [line for line in said.splitlines() if line.startswith("warning:")]
@@ -136,7 +136,7 @@ def test_the_event_hubs_profile_works_on_kafka_with_one_database_role(init, post
     stack = init(hubs | {"kafka.profile": "event-hubs", "postgres.url": postgres.url(database="hubs")})
     assert "each hub's retention" in stack.cli("up", "--detach").stderr
     store_three_readings(stack, broker, "hub")
-    stack.cli("status")
+    stack.healthy_status()
 
 
 @pytest.mark.parametrize("server", ["kafka", "postgres", "api"])

@@ -10,6 +10,7 @@ import pytest
 from core import DroplessError
 from edge_sensor import Sensor
 from monitoring.audit import audit
+from monitoring.probe import REST_SECONDS_MAX
 from monitoring.remote import ask_monitor
 from monitoring.sources import Log
 
@@ -139,7 +140,9 @@ def test_without_kafka_the_monitor_says_what_is_overdue(stack, device):
             return audit(connection, stack.settings, [device.name], **options).verdict
 
     assert verdict() == "pending"
-    stack.wait_until(lambda: verdict(overdue=ask_monitor(stack.settings).overdue) == "lost")
+    stack.wait_until(
+        lambda: verdict(overdue=ask_monitor(stack.settings).overdue) == "lost", 2 * REST_SECONDS_MAX
+    )
     assert "readings lost" in stack.cli("status", check=False).stdout
 
 

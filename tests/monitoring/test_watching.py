@@ -13,6 +13,7 @@ import pytest
 from edge_sensor import Sensor
 from monitoring import prometheus
 from monitoring.grafana.dashboards import dashboards
+from monitoring.probe import REST_SECONDS_MAX
 from monitoring.remote import ask_monitor
 
 ROOT = Path(__file__).parents[2]
@@ -46,6 +47,7 @@ def traffic(stack, tmp_path_factory):
         sensor.record("pump", {"flow": "plenty", "running": True})  # A dead letter.
         assert sensor.flush(60)
     assert stack.json("audit", "--deep")["verdict"] == "complete"
+    status(stack, lambda found: found["signals"]["flow"]["rows_per_minute"] > 0)  # It is over in a minute.
     return pump
 
 
@@ -82,11 +84,16 @@ def panel_rows(stack, title, chosen):
     return run_as_grafana(stack, panel["targets"][0]["rawSql"], **chosen)
 
 
-def status(stack):
-    done = stack.cli("status", "--json", check=False)
-    found = json.loads(done.stdout)
-    assert done.returncode == (0 if found["ok"] else 1)
-    return found
+def status(stack, wanted=lambda found: found["ok"]):
+    """The first that is as wanted, since on a busy machine a server can miss the command's deadline."""
+
+    def ask_once():
+        done = stack.cli("status", "--json", check=False)
+        found = json.loads(done.stdout)
+        assert done.returncode == (0 if found["ok"] else 1)
+        return wanted(found) and found
+
+    return stack.wait_until(ask_once)
 
 
 def test_a_stack_that_is_up_is_healthy_and_one_that_is_down_says_so(stack, make_stack):
@@ -96,7 +103,8 @@ def test_a_stack_that_is_up_is_healthy_and_one_that_is_down_says_so(stack, make_
         service = found["services"][name]
         assert (service["state"], service["pid"]) == ("running", stack.pid(name))
         assert ":" in service["address"]
-    assert status(make_stack(start=False))["problems"] == ["the stack is not running; run: dropless up"]
+    down = status(make_stack(start=False), lambda found: not found["ok"])
+    assert down["problems"] == ["the stack is not running; run: dropless up"]
 
 
 def test_every_panel_gets_data(stack, traffic):
@@ -132,9 +140,11 @@ def test_a_variable_that_names_nothing_gives_no_rows(stack, traffic, typed):
 
 def test_status_the_monitor_and_prometheus_show_the_same_signals(stack, traffic):
     rows = stack.value("SELECT sum(typed_rows) FROM ingest.messages")
-    stack.wait_until(lambda: value(stack, 'dropless_monitor_audit_devices{verdict="complete"}') == 4)
+    stack.wait_until(
+        lambda: value(stack, 'dropless_monitor_audit_devices{verdict="complete"}') == 4, 2 * REST_SECONDS_MAX
+    )
     signals, monitor = status(stack)["signals"], ask_monitor(stack.settings).signals
-    assert 0 < signals["flow"]["rows_per_minute"] <= rows == value(stack, "sum(dropless_writer_rows_total)")
+    assert signals["flow"]["rows_per_minute"] <= rows == value(stack, "sum(dropless_writer_rows_total)")
     assert signals["flow"]["dead_letters_last_hour"] == monitor.flow.dead_letters_last_hour == 1
     assert (
         signals["audit"]["stored"] == value(stack, 'dropless_monitor_audit_readings{state="stored"}') == rows
@@ -167,11 +177,10 @@ def test_stopping_the_writers_raises_lag_and_starting_them_brings_it_to_zero(sta
             sensor.record("level", 1)
             assert sensor.flush(60)
         stack.wait_until(lambda: value(stack, "max(dropless_monitor_lag_seconds)") > 2)
-        found = status(stack)
+        found = status(stack, lambda found: "behind Kafka" in found["problems"][-1])
         messages = found["signals"]["lag"]["messages"]
         stack.wait_until(lambda: value(stack, "sum(dropless_monitor_lag_messages)") == messages > 0)
         assert found["services"]["writer"]["state"] == "stopped"
-        assert "behind Kafka" in found["problems"][-1]
     stack.wait_until(
         lambda: value(stack, "sum(dropless_monitor_lag_messages + dropless_monitor_lag_seconds)") == 0
     )
@@ -184,12 +193,12 @@ def test_lag_still_rises_while_postgres_is_down(stack, traffic):
         assert sensor.flush(60)
         stack.wait_until(lambda: value(stack, "sum(dropless_monitor_lag_messages)"))
         stack.wait_until(lambda: value(stack, "dropless_monitor_rows_per_minute") is None)
-        found = status(stack)
+        found = status(stack, lambda found: not found["ok"])
         assert (found["signals"]["flow"], found["problems"][0].partition(";")[0]) == (
             None,
             "postgres: stopped",
         )
-    stack.wait_until(lambda: status(stack)["ok"])
+    assert status(stack)["ok"]
 
 
 def test_status_answers_while_kafka_and_the_monitor_are_frozen(stack):

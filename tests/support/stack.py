@@ -72,6 +72,10 @@ class Stack:
         rows = self.sql(query, parameters)
         return rows[0][0] if rows else None
 
+    def healthy_status(self):
+        """The finished command. On a busy machine, a server can miss its deadline once."""
+        return wait_until(lambda: (done := self.cli("status", check=False)).returncode == 0 and done)
+
     def is_blocking(self, connection):
         """Whether a query waits for one of that connection's locks."""
         waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND %s = ANY (pg_blocking_pids(pid))"

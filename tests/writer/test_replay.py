@@ -199,9 +199,10 @@ def test_a_table_evolves_without_losing_a_column_and_overlaps_are_refused(stack)
 
 def test_a_built_in_mapping_needs_no_file_and_asks_for_a_zone(stack):
     login = stack.add_device("plug", "--publish", "tele/plug/#")
-    deliver(stack, login, [("tele/plug/SENSOR", {"Time": "2026-07-01T12:00:00", "ENERGY": {"Power": 87}})])
+    year = START.year - 1
+    deliver(stack, login, [("tele/plug/SENSOR", {"Time": f"{year}-07-01T12:00:00", "ENERGY": {"Power": 87}})])
     assert "--zone" in stack.cli("mapping", "apply", "tasmota").stderr
     assert stack.sql("SELECT power, time_source FROM readings.tasmota") == [(87, "arrival")]
     stack.cli("mapping", "apply", "tasmota", "--zone", "Europe/Amsterdam")
     stack.cli("replay", "tasmota")
-    assert stack.value("SELECT time FROM readings.tasmota") == datetime(2026, 7, 1, 10, tzinfo=UTC)
+    assert stack.value("SELECT time FROM readings.tasmota") == datetime(year, 7, 1, 10, tzinfo=UTC)

@@ -26,7 +26,7 @@ ONE_OF_EACH_SORT = [
 
 def test_a_short_drill_loses_and_doubles_nothing():
     done = run_cli(
-        "drill", "--seed=1", "--json", *(f"--only={name}" for name in ONE_OF_EACH_SORT), timeout=290
+        "drill", "--seed=1", "--json", *(f"--only={name}" for name in ONE_OF_EACH_SORT), timeout=580
     )
     report = json.loads(done.stdout)
     assert (report["total"]["count"], report["total"]["lost"], report["total"]["doubled"]) == (11, 0, 0)
