@@ -20,6 +20,7 @@ SERVER_ARGUMENTS = ["kafka.Kafka", PROPERTIES_FILE]
 JAVA_OPTIONS = [
     # Kafka's time goes to the kernel, so the quick compiler and the simple collector cost it little.
     *("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xms128m", "-Xmx512m"),
+    "-XX:+AlwaysPreTouch",  # Or its memory creeps up for 20 minutes, until it has used all of its first heap.
     *("-XX:-UsePerfData", "-XX:+ExitOnOutOfMemoryError", "-Djava.awt.headless=true"),
     "-Djava.net.preferIPv4Stack=true",
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
