@@ -1,14 +1,21 @@
 import logging
+import signal
 import subprocess
 import time
 from pathlib import Path
 from typing import BinaryIO
 
 from broker.mosquitto import prepare
+from broker.sessions import STORE_FILE
+from core.settings.files import write_private
 from stack.child import Child, Say, program, spawn, unprivileged
-from stack.logs import last_lines
 
 log = logging.getLogger("supervisor")
+
+_TRIAL_FILE = "trial.conf"
+# It loads the store, and ends without saving when it cannot open this listener.
+_TRIAL = f"persistence true\npersistence_file {STORE_FILE}\nlistener 0 no-such-folder/socket\n"
+_CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 
 
 class Mosquitto(Child):
@@ -25,14 +32,19 @@ class Mosquitto(Child):
         program("mosquitto", "mosquitto")
 
     def start(self, output: BinaryIO | None) -> subprocess.Popen[bytes]:
-        folder = self.own_folder("mosquitto")
-        self._set_aside_unreadable_store(folder / "mosquitto.db")
-        arguments = [program("mosquitto", "mosquitto"), *prepare(self.settings)]
-        return spawn(arguments, output, cwd=folder, **unprivileged("mosquitto"))
-
-    def _set_aside_unreadable_store(self, store: Path) -> None:
-        """Mosquitto would refuse to start for ever. The bridge reports the session that is lost with it."""
-        last_words = "".join(last_lines(self.settings.log_file(self.name), 1))
-        if last_words.endswith("Error: Couldn't open database.") and store.exists():
+        folder, mosquitto = self.own_folder("mosquitto"), program("mosquitto", "mosquitto")
+        arguments, store = prepare(self.settings), folder / STORE_FILE
+        if store.exists() and not can_load_store(mosquitto, folder):
+            # It would never start again. The bridge reports the session that is lost with the store.
             kept = store.replace(store.with_suffix(f".unreadable-{int(time.time())}"))
             log.error("Mosquitto cannot read its store, so it starts without; the file is now %s", kept)
+        return spawn([mosquitto, *arguments], output, cwd=folder, **unprivileged("mosquitto"))
+
+
+def can_load_store(mosquitto: str, folder: Path) -> bool:
+    """By trying it, since a damaged store can also crash Mosquitto, without a word in its log."""
+    write_private(folder / _TRIAL_FILE, _TRIAL)
+    trial = subprocess.run(
+        [mosquitto, "-c", _TRIAL_FILE], cwd=folder, capture_output=True, **unprivileged("mosquitto")
+    )
+    return -trial.returncode not in _CRASHES and b"Couldn't open database" not in trial.stderr

@@ -125,11 +125,18 @@ def test_a_killed_server_comes_back_while_the_settings_file_is_broken(own):
         path.write_text(good)
 
 
-def test_a_store_that_mosquitto_cannot_read_is_set_aside(own):
+@pytest.mark.parametrize("damage", ["refused", "crashes", None])
+def test_a_store_is_set_aside_only_if_mosquitto_cannot_load_it(own, damage):
     folder = own.settings.data_folder("mosquitto")
+    store, empty_subscription = folder / "mosquitto.db", b"\0\0\0\5\0\0\0\x0c" + bytes(12)
     with own.held("mosquitto"):
-        (folder / "mosquitto.db").write_bytes(b"not what Mosquitto wrote")
-    assert [kept.read_bytes() for kept in folder.glob("*.unreadable-*")] == [b"not what Mosquitto wrote"]
+        good = store.read_bytes()
+        content = {"refused": b"not what Mosquitto wrote", "crashes": good + empty_subscription}
+        store.write_bytes(content.get(damage, good))
+    kept = {path: path.read_bytes() for path in folder.glob("*.unreadable-*")}
+    for path in kept:
+        path.unlink()
+    assert list(kept.values()) == ([content[damage]] if damage else [])
 
 
 def test_a_service_that_cannot_start_is_named_with_its_reason(own):
